@@ -1,0 +1,80 @@
+"""What a launch tries: a drafter at a proposal length."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+SCHEDULE_KEY = "num_speculative_tokens_per_batch_size"
+
+
+@dataclass(frozen=True)
+class Drafter:
+    """A method, a checkpoint and its options, with what the server needs to run them."""
+
+    method: str
+    draft: str | None = None
+    lengths: tuple[int, ...] = ()
+    revision: str | None = None
+    #: Further keys of vLLM's speculative config.
+    options: Mapping[str, Any] = field(default_factory=dict)
+    #: `vllm serve` settings, keyed as in a `--config` file, laid over the deployment's.
+    server_args: Mapping[str, Any] = field(default_factory=dict)
+    env: Mapping[str, str] = field(default_factory=dict)
+    #: Where it was found, in words for the user.
+    source: str = ""
+    #: Changes to `options` that are worth a launch if this drafter leads.
+    variants: tuple[Mapping[str, Any], ...] = ()
+    #: Changes to `options` to try in turn if this drafter fails or its acceptance collapses.
+    fallbacks: tuple[Mapping[str, Any], ...] = ()
+
+    @property
+    def key(self) -> str:
+        """Equal for two drafters exactly when they launch the same server at the same length."""
+        parts = [self.method, self.draft, self.revision, self.options, self.server_args, self.env]
+        return json.dumps(parts, sort_keys=True)
+
+    @property
+    def label(self) -> str:
+        options = (f"{name}={value}" for name, value in self.options.items())
+        return " ".join(filter(None, [self.method, self.draft, *options]))
+
+    def with_options(self, changes: Mapping[str, Any]) -> "Drafter":
+        return replace(self, options={**self.options, **changes}, variants=(), fallbacks=())
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A drafter at one length. With no drafter it is the baseline."""
+
+    drafter: Drafter | None = None
+    length: int = 0
+
+    @property
+    def key(self) -> str:
+        return f"{self.drafter.key}:{self.length}" if self.drafter else "baseline"
+
+    @property
+    def label(self) -> str:
+        return f"{self.drafter.label} K={self.length}" if self.drafter else "baseline"
+
+    @property
+    def speculative_config(self) -> dict[str, Any] | None:
+        if self.drafter is None:
+            return None
+        checkpoint = {"model": self.drafter.draft, "revision": self.drafter.revision}
+        return {
+            "method": self.drafter.method,
+            **{name: value for name, value in checkpoint.items() if value},
+            "num_speculative_tokens": self.length,
+            **self.drafter.options,
+        }
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Candidate) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+
+BASELINE = Candidate()

@@ -1,0 +1,163 @@
+"""The schema of result.json, from which the report and every export are made."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from spectune.errors import InputError
+
+Status = Literal["complete", "pruned", "rejected", "failed"]
+
+
+class Interval(BaseModel):
+    """A ratio with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Percentiles(BaseModel):
+    p50: float
+    p95: float
+    p99: float
+
+
+class Acceptance(BaseModel):
+    mean_accepted_length: float
+    rate: float
+    #: Unconditional rates, from the first drafted position.
+    per_position: list[float]
+    #: Share of decode steps that had a draft. N-gram drafting skips steps with no match.
+    drafted_share: float
+
+
+class LoadResult(BaseModel):
+    load: str
+    requests: int
+    output_tokens_per_s: float
+    #: Output tokens a second from requests within the latency limits. Null without limits.
+    goodput_tokens_per_s: float | None
+    #: Against the baseline of the same stage, at this load.
+    speedup: Interval | None
+    ttft_ms: Percentiles
+    tpot_ms: Percentiles | None
+    e2e_ms: Percentiles
+    longest_gap_ms: float
+    acceptance: Acceptance | None
+    prefix_cache_hit_rate: float | None
+    preemptions: int
+    overloaded: bool
+    client_saturated: bool
+
+
+class TrialResult(BaseModel):
+    """One launch."""
+
+    #: What `spectune export --trial` takes, and the prefix of the log's name.
+    number: int
+    label: str
+    #: The label without K, shared by the trials of one drafter.
+    drafter: str
+    speculative_config: dict[str, Any] | None
+    status: Status
+    #: A short name for why it was rejected or failed, such as `out_of_memory`.
+    cause: str | None
+    reason: str | None
+    #: Against the baseline of the same stage, over all loads.
+    speedup: Interval | None
+    acceptance: Acceptance | None
+    loads: list[LoadResult]
+    #: Null without latency limits.
+    meets_limits: bool | None
+    output_check: Literal["passed", "failed", "unchecked"]
+    kv_cache_tokens: int | None
+    attention_backends: list[str]
+    #: Seconds by phase: launch, warm-up, measure, check, stop.
+    seconds: dict[str, float]
+    #: Relative to the study's folder.
+    log: str
+    #: The whole `vllm serve --config` mapping and the environment that serve this candidate.
+    server_config: dict[str, Any]
+    env: dict[str, str]
+
+
+class Prediction(BaseModel):
+    """What the search's model expects of a candidate. Never a measurement."""
+
+    drafter: str
+    length: int
+    speedup: Interval
+
+
+class Traffic(BaseModel):
+    profile: str
+    #: True for a built-in profile, which is not the user's own traffic.
+    is_sample: bool
+    conversations: int
+    loads: list[str]
+    limits: list[str]
+    #: The temperatures that requests ran at, stated or inherited from the server.
+    temperatures: list[float]
+    #: The server's defaults, which apply where a request states no sampling.
+    default_sampling: dict[str, Any]
+    too_long: int
+
+
+class Machine(BaseModel):
+    platform: Literal["rocm", "cuda", "cpu"]
+    #: The GPU's or CPU's name.
+    device: str
+    architecture: str | None
+    #: GPUs that one server uses; 0 on a CPU.
+    gpus_per_server: int
+    vllm_version: str
+
+
+class Result(BaseModel):
+    model: str
+    #: The answer. Null when the baseline wins, or when there is no answer yet.
+    speculative_config: dict[str, Any] | None
+    #: The answer's speed over the baseline's: from fresh launches when `confirmed`, else from the search.
+    speedup: Interval
+    confirmed: bool
+    launches: int
+    #: Null unless the deployment already had a speculative config.
+    versus_incumbent: Interval | None
+    decision: Literal["keep", "change"] | None
+    #: False while the study is running, and after it was interrupted or ended without an answer.
+    finished: bool
+    #: The number of the trial that is the answer; in an unfinished study, the best so far.
+    winner: int | None
+    #: The winner corrupts sampled output, so its export makes temperature 0 the server's default.
+    greedy_only: bool
+    #: Limits on the answer, each a sentence for the user.
+    warnings: list[str]
+    #: Other things learned, each a sentence for the user.
+    notes: list[str]
+    objective: Literal["throughput", "latency", "goodput"]
+    traffic: Traffic
+    machine: Machine
+    #: Names of variables, such as VLLM_API_KEY, that the deployment needs and exports never hold.
+    secret_variables: list[str]
+    #: The search's launches.
+    trials: list[TrialResult]
+    #: The fresh launches that the speed-up comes from, numbered in one series with `trials`.
+    confirmation: list[TrialResult]
+    predictions: list[Prediction]
+    spectune_version: str
+
+
+def read_result(folder: Path) -> Result:
+    path = folder / "result.json"
+    try:
+        return Result.model_validate_json(path.read_bytes())
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {path}: {error.strerror}. Give the --out folder of `spectune optimize`."
+        ) from error
+    except ValidationError as error:
+        raise InputError(
+            f"{path} is not a spectune result. Run the same `spectune optimize` again to rewrite it."
+        ) from error
