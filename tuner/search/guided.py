@@ -1,0 +1,88 @@
+"""The acceptance-guided choice of the next launch."""
+
+from statistics import median
+
+import numpy as np
+
+from spectune.search.ledger import Lane, Ledger
+from spectune.search.observation import Observation
+from spectune.search.priors import Array
+from spectune.search.speed_model import DRAWS, draw_log_speedups, log_speedup, measured_baseline
+from spectune.search_spaces.candidate import BASELINE, Candidate
+
+#: The expected gain in speed that pays for a launch.
+WORTH_A_LAUNCH = 0.002
+#: A launch must also promise this share of the score's error, or its gain could not be seen.
+VISIBLE_SHARE_OF_ERROR = 0.25
+#: A launch beside others adds no waiting, so it needs to promise less.
+IDLE_SLOT_DISCOUNT = 0.5
+#: A first launch aims at the best length for a drafter this good, since only a good one can win.
+HOPEFUL_QUANTILE = 0.7
+
+
+def propose(ledger: Ledger, seed: int) -> Candidate | None:
+    """Each drafter once, then the most expected gain, then the leader's variants."""
+    lanes = ledger.lanes()
+    baseline = measured_baseline(ledger.observations)
+    baseline_score = (baseline and baseline.score) or _stand_in_baseline(ledger)
+    draws = draw_log_speedups([lane.drafter for lane in lanes], ledger.observations, baseline_score, seed)
+    for lane in lanes:
+        if lane.open and not lane.measured and not lane.in_flight:
+            return max(lane.open, key=lambda candidate: np.quantile(draws[candidate], HOPEFUL_QUANTILE))
+    if baseline is None:
+        return None
+    if candidate := _most_gain(ledger, lanes, draws, baseline_score):
+        return candidate
+    if any(lane.in_flight for lane in lanes):
+        return None
+    return _next_variant(ledger, lanes, baseline)
+
+
+def _stand_in_baseline(ledger: Ledger) -> float:
+    """A scale for scores while the baseline is in flight, or when its goodput is zero."""
+    return median([o.score for o in ledger.observations if o.measured and o.score] or [1.0]) / 1.5
+
+
+def _most_gain(
+    ledger: Ledger, lanes: list[Lane], draws: dict[Candidate, Array], baseline_score: float
+) -> Candidate | None:
+    # A drafter waits for its first launch, which may fail, before it gets a second.
+    choices = [candidate for lane in lanes if lane.measured for candidate in lane.open]
+    if not choices:
+        return None
+    required = [o for o in ledger.observations if o.candidate in (BASELINE, *ledger.required)]
+    finished = [
+        draws.get(o.candidate, np.full(DRAWS, log_speedup(o, baseline_score)))
+        for o in (*required, *(o for lane in lanes for o in _contenders(lane)))
+        if o.status == "complete"
+    ]
+    leader = max(finished, key=lambda speeds: speeds.mean())
+    pending = [draws[candidate] for candidate in ledger.in_flight if candidate in draws]
+    to_beat = np.max([leader, *pending], axis=0)
+
+    errors = {lane.drafter.key: min(o.score_error for o in lane.measured) for lane in lanes if lane.measured}
+    price = WORTH_A_LAUNCH * (IDLE_SLOT_DISCOUNT if pending else 1)
+
+    def surplus(candidate: Candidate) -> float:
+        gain = float(np.maximum(draws[candidate] - to_beat, 0).mean())
+        error = errors[candidate.drafter.key] if candidate.drafter else 0
+        return gain - max(price, VISIBLE_SHARE_OF_ERROR * error)
+
+    best = max(choices, key=surplus)
+    return best if surplus(best) > 0 else None
+
+
+def _contenders(lane: Lane) -> list[Observation]:
+    """Launches that can win. One at a length outside today's space only teaches."""
+    return [o for o in lane.measured if o.status == "complete" and o.candidate.length in lane.drafter.lengths]
+
+
+def _next_variant(ledger: Ledger, lanes: list[Lane], baseline: Observation) -> Candidate | None:
+    results = [(o.score or 0, o.candidate.length, lane) for lane in lanes for o in _contenders(lane)]
+    if not results:
+        return None
+    score, length, lane = max(results, key=lambda result: result[0])
+    if score <= (baseline.score or 0):
+        return None
+    variants = (Candidate(lane.drafter.with_options(changes), length) for changes in lane.origin.variants)
+    return next(filter(ledger.is_new, variants), None)

@@ -1,0 +1,95 @@
+"""What is believed of a drafter before it is measured at a length.
+
+Beliefs are sets of plausible curves over K. They depend on how a method drafts, never on a model's name.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, logit, ndtri
+
+from spectune.search.observation import Observation
+from spectune.search_spaces.candidate import Drafter
+
+Array = NDArray[np.float64]
+
+TARGET_CURVES = 256
+DRAFTER_CURVES = 24
+ACCEPTANCE_CURVES = 128
+
+
+@dataclass(frozen=True)
+class Style:
+    """Medians for one way of drafting. Costs are in baseline steps."""
+
+    step_cost: float
+    token_cost: float
+    #: The power of K by which -log(acceptance) at a fixed position grows, and its spread.
+    dilution: float
+    dilution_spread: float
+
+
+SEQUENTIAL = Style(step_cost=0.04, token_cost=0.04, dilution=0.07, dilution_spread=0.06)
+BLOCK = Style(step_cost=0.15, token_cost=0.008, dilution=0.14, dilution_spread=0.12)
+LOOKUP = Style(step_cost=0.04, token_cost=0.003, dilution=0.07, dilution_spread=0.08)
+
+
+def style_of(drafter: Drafter) -> Style:
+    if drafter.method in ("dflash", "dspark") or drafter.options.get("parallel_drafting"):
+        return BLOCK
+    return LOOKUP if drafter.method in ("ngram", "ngram_gpu", "suffix") else SEQUENTIAL
+
+
+@cache
+def _spread(count: int) -> Array:
+    """Five rows of `count` quantiles, which cover their joint range more evenly than random draws."""
+    steps = np.sqrt([2.0, 3.0, 5.0, 7.0, 11.0])
+    return np.asarray((0.5 + steps[:, None] * np.arange(1, count + 1)) % 1)[:, :, None]
+
+
+def log_step_costs(drafter: Drafter, lengths: Array, drafted_share: float) -> Array:
+    """Log cost of a step, by target curve, drafter curve and length. All drafters share the first axis."""
+    overhead, slope, family, bend, _ = _spread(TARGET_CURVES)
+    knee = 1 + 9 * bend
+    stair = np.floor(2 + 7 * bend)
+    shape = np.select(
+        [family < 0.65, family < 0.88],
+        [
+            6 * (lengths / 6) ** (0.6 + 0.8 * bend),
+            0.2 * lengths + 1.5 * np.maximum(lengths - knee, 0),  # memory-bound, then compute-bound
+        ],
+        0.3 * lengths + 0.8 * stair * (lengths // stair),  # batches padded to a captured graph's size
+    )
+    verifying = 0.10 * np.exp(1.1 * ndtri(slope)) * shape
+    speculating = 1 + 0.10 * np.exp(1.5 * ndtri(overhead))
+
+    style = style_of(drafter)
+    per_step, per_token = np.exp(ndtri(_spread(DRAFTER_CURVES)[:2]))
+    drafting = style.step_cost * per_step + style.token_cost * per_token * lengths
+    return np.log(speculating[:, None] + drafted_share * verifying[:, None] + drafting)
+
+
+def log_tokens_per_step(drafter: Drafter, lengths: Array, seen: Observation | None) -> Array:
+    """Log tokens a step, by curve and length, carried over from the acceptance `seen` at one length."""
+    level, drift, dilution = ndtri(_spread(ACCEPTANCE_CURVES)[:3])
+    rates = np.clip(seen.acceptance if seen else (), 0, 1)
+    unseen = np.arange(1, max(lengths.max() - len(rates), 0) + 1)
+    if seen:
+        # The chance of one more token, over the last few positions.
+        last = np.concatenate([[1.0], rates])[-4:]
+        onward = logit(np.clip(last[1:].sum() / max(last[:-1].sum(), 1e-9), 0.01, 0.99))
+        odds = onward + 0.3 / np.sqrt(len(rates)) * level + (0.04 * drift - 0.03) * unseen
+    else:
+        odds = logit(0.75) + 0.8 * level + 0.04 * drift * unseen
+    tail = np.cumprod(expit(odds), axis=1) * (rates[-1] if seen else 1)
+    curves = np.hstack([np.tile(rates, (ACCEPTANCE_CURVES, 1)), tail])
+
+    # Longer proposals start more of their steps just after a miss, where the text is hard.
+    style = style_of(drafter)
+    stretch = lengths / (seen.candidate.length if seen else lengths.mean())
+    power = stretch ** (style.dilution + style.dilution_spread * dilution)
+    proposed = np.arange(curves.shape[1]) < lengths[:, None]
+    accepted = (curves[:, None, :] ** power[:, :, None] * proposed).sum(axis=2)
+    return np.asarray(np.log1p((seen.drafted_share if seen else 1) * accepted))

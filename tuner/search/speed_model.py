@@ -1,0 +1,148 @@
+"""Speed at lengths that were not launched: tokens per step over the cost of a step.
+
+Each drafter's log tokens and log cost are a Gaussian process around the curves of `priors`. Launches
+weigh the curves, and what one drafter shows of the target's verification cost holds for the others.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from spectune.search import priors
+from spectune.search.observation import Observation
+from spectune.search.priors import Array
+from spectune.search_spaces.candidate import BASELINE, Candidate, Drafter
+
+DRAWS = 2000
+# Standard deviations of log cost around a prior curve.
+LEVEL = 0.10  # at all lengths alike
+BEND = 0.04  # smoothly with K
+ROUGHNESS = 0.015  # at one length alone, as kernels and graph sizes change
+LAUNCH_NOISE = 0.005
+#: The choice of prompts moves tokens per step and the score together, so little of it reaches their ratio.
+COST_SHARE_OF_ERROR = 0.25
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """A predicted speed-up over the baseline, with its 95% interval."""
+
+    speedup: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """One drafter's log speed-up: Gaussian, given a target curve and a drafter curve."""
+
+    lengths: list[int]
+    log_evidence: Array  # target curve, drafter curve
+    means: Array  # target curve, drafter curve, length
+    covariance: Array
+
+
+def predict(drafters: Sequence[Drafter], observations: Sequence[Observation]) -> dict[Candidate, Forecast]:
+    """Forecasts for every legal length of each measured drafter or fallback. Empty without a baseline."""
+    baseline = measured_baseline(observations)
+    if baseline is None or not baseline.score:
+        return {}
+    seen = {o.candidate.drafter.key for o in observations if o.measured and o.candidate.drafter}
+    forms = [form for d in drafters for form in (d, *map(d.with_options, d.fallbacks)) if form.key in seen]
+    draws = draw_log_speedups(forms, observations, baseline.score)
+    baseline_error = np.random.default_rng(0).normal(0, np.hypot(baseline.score_error, ROUGHNESS), DRAWS)
+    return {
+        candidate: Forecast(
+            *np.exp(np.quantile(draws[candidate] + baseline_error, [0.5, 0.025, 0.975])).tolist()
+        )
+        for candidate in (Candidate(form, length) for form in forms for length in form.lengths)
+    }
+
+
+def measured_baseline(observations: Sequence[Observation]) -> Observation | None:
+    return next((o for o in reversed(observations) if o.measured and o.candidate == BASELINE), None)
+
+
+def log_speedup(observation: Observation, baseline_score: float) -> float:
+    """Floored, because goodput can be zero."""
+    return float(np.log(max((observation.score or 0) / baseline_score, 0.02)))
+
+
+def draw_log_speedups(
+    drafters: Sequence[Drafter], observations: Sequence[Observation], baseline_score: float, seed: int = 0
+) -> dict[Candidate, Array]:
+    """Joint draws for every legal or measured length. Equal positions belong to one possible world."""
+    launches = defaultdict(list)
+    for observation in observations:
+        if observation.measured and observation.candidate.drafter:
+            launches[observation.candidate.drafter.key].append(observation)
+    fits = [_fit(drafter, launches[drafter.key], baseline_score) for drafter in drafters]
+    evidence = sum((logsumexp(fit.log_evidence, axis=1) for fit in fits), np.zeros(priors.TARGET_CURVES))
+
+    rng = np.random.default_rng(seed)
+    targets = np.searchsorted(np.cumsum(softmax(evidence)), (np.arange(DRAWS) + 0.5) / DRAWS)
+    draws = {}
+    for drafter, fit in zip(drafters, fits, strict=True):
+        shares = np.cumsum(softmax(fit.log_evidence, axis=1), axis=1)[targets, :-1]
+        own = (shares < rng.random((DRAWS, 1))).sum(axis=1)
+        noise = rng.standard_normal((DRAWS // 2, len(fit.lengths))) @ np.linalg.cholesky(fit.covariance).T
+        speeds = fit.means[targets, own] + np.stack([noise, -noise], axis=1).reshape(DRAWS, -1)
+        draws.update(zip((Candidate(drafter, length) for length in fit.lengths), speeds.T, strict=True))
+    return draws
+
+
+def _fit(drafter: Drafter, launches: list[Observation], baseline_score: float) -> _Fit:
+    lengths = sorted({*drafter.lengths, *(o.candidate.length for o in launches)})
+    grid, count = np.array(lengths, dtype=float), len(lengths)
+    with_rates = [o for o in launches if o.acceptance]
+    longest = max(with_rates, key=lambda o: (len(o.acceptance), -o.score_error), default=None)
+    tokens = priors.log_tokens_per_step(drafter, grid, longest)
+    mean_tokens = tokens.mean(axis=0)
+    costs = priors.log_step_costs(drafter, grid, median([o.drafted_share for o in with_rates] or [1.0]))
+
+    # The state is log tokens at each length, then log cost at each length.
+    position = np.log(grid + 2)
+    smooth = np.exp(-0.5 * ((position[:, None] - position) / 0.6) ** 2)
+    from_drafts = 1 - np.exp(-mean_tokens)
+    prior = np.zeros((2 * count, 2 * count))
+    prior[:count, :count] = np.cov(tokens.T) + np.outer(from_drafts, from_drafts) * (
+        0.2**2 + 0.015**2 * smooth
+    )
+    prior[count:, count:] = LEVEL**2 + BEND**2 * smooth + ROUGHNESS**2 * np.eye(count)
+    speed = np.hstack([np.eye(count), -np.eye(count)])
+
+    rows, values, errors = _readings(launches, lengths, baseline_score)
+    surprise = values - rows[:, :count] @ mean_tokens - costs @ rows[:, count:].T
+    precision = np.linalg.inv(rows @ prior @ rows.T + np.diag(errors**2))
+    link = speed @ prior @ rows.T
+    return _Fit(
+        lengths,
+        log_evidence=-0.5 * (surprise @ precision * surprise).sum(axis=2),
+        means=mean_tokens - costs + surprise @ (precision @ link.T),
+        covariance=speed @ prior @ speed.T - link @ precision @ link.T,
+    )
+
+
+def _readings(
+    launches: list[Observation], lengths: list[int], baseline_score: float
+) -> tuple[Array, Array, Array]:
+    """What the launches say of the state: for each reading, its weights, its value and its error."""
+    state = np.eye(2 * len(lengths))
+    rows, values, errors = [], [], []
+    for launch in launches:
+        tokens, cost = state[lengths.index(launch.candidate.length) :: len(lengths)]
+        speed = log_speedup(launch, baseline_score)
+        if launch.acceptance:
+            log_tokens = np.log1p(launch.drafted_share * sum(launch.acceptance))
+            rows += [tokens, cost]
+            values += [log_tokens, log_tokens - speed]
+            errors += [launch.score_error, COST_SHARE_OF_ERROR * launch.score_error]
+        else:
+            rows.append(tokens - cost)
+            values.append(speed)
+            errors.append(launch.score_error)
+    return np.reshape(rows, (-1, len(state))), np.array(values), np.hypot(errors, LAUNCH_NOISE)
