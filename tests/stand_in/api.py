@@ -1,0 +1,243 @@
+"""The stand-in's HTTP endpoints, shaped like those of vLLM 0.32."""
+
+import asyncio
+import json
+import os
+import time
+import uuid
+import zlib
+from collections.abc import Callable
+from contextlib import aclosing
+from http import HTTPStatus
+from typing import Any
+
+from aiohttp import web
+
+from tests.stand_in import language
+from tests.stand_in.engine import Engine, Job
+from tests.stand_in.launch import Launch
+from tests.stand_in.log import ENGINE_DEAD
+from tests.stand_in.metrics import metrics_page
+from tests.stand_in.replies import Reply, compose, prompt_tokens
+from tests.stand_in.scenario import append_line
+
+_OCCASIONAL_FAULTS = ("crash", "stall", "http_500", "error_event")
+_ERROR_TYPES = {400: "BadRequestError", 404: "NotFoundError", 500: "InternalServerError"}
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class ApiError(Exception):
+    def __init__(self, status: int, message: str, param: str | None = None) -> None:
+        self.status = status
+        self.body = {
+            "error": {"message": message, "type": _ERROR_TYPES[status], "param": param, "code": status}
+        }
+
+
+class Api:
+    def __init__(self, launch: Launch, crash: Callable[[bool], None]) -> None:
+        """`crash` kills the engine, and is told whether it ran out of memory."""
+        self.launch = launch
+        self.engine = Engine(launch)
+        self._crash = crash
+        self._exposed_requests = 0
+
+    def application(self) -> web.Application:
+        application = web.Application(middlewares=[self._guard], client_max_size=2**28)
+        application.add_routes(
+            [
+                web.get("/health", self._health),
+                web.get("/version", self._version),
+                web.get("/metrics", self._metrics),
+                web.get("/v1/models", self._models),
+                web.post("/tokenize", self._tokenize),
+                web.post("/v1/chat/completions", self._complete),
+                web.post("/v1/completions", self._complete),
+            ]
+        )
+        return application
+
+    @web.middleware
+    async def _guard(self, request: web.Request, handler: Any) -> web.StreamResponse:
+        allowed = [f"Bearer {key}" for key in self.launch.api_keys]
+        if allowed and request.path.startswith("/v1") and request.headers.get("Authorization") not in allowed:
+            return web.json_response({"error": "Unauthorized"}, status=HTTPStatus.UNAUTHORIZED)
+        try:
+            return await handler(request)
+        except ApiError as error:
+            return web.json_response(error.body, status=error.status)
+
+    async def _health(self, _: web.Request) -> web.Response:
+        return web.Response()
+
+    async def _version(self, _: web.Request) -> web.Response:
+        return web.json_response({"version": self.launch.scenario.version})
+
+    async def _metrics(self, _: web.Request) -> web.Response:
+        return web.Response(text=metrics_page(self.engine))
+
+    async def _models(self, _: web.Request) -> web.Response:
+        card = {
+            "object": "model",
+            "created": int(time.time()),
+            "owned_by": "vllm",
+            "root": self.launch.config["model"],
+            "parent": None,
+            "max_model_len": self.launch.max_model_len,
+            "permission": [],
+        }
+        return web.json_response(
+            {"object": "list", "data": [{"id": name, **card} for name in self.launch.names]}
+        )
+
+    async def _tokenize(self, request: web.Request) -> web.Response:
+        tokens = prompt_tokens(await self._read(request))
+        limit = self.launch.max_model_len
+        return web.json_response(
+            {"count": len(tokens), "max_model_len": limit, "tokens": tokens, "token_strs": None}
+        )
+
+    async def _read(self, request: web.Request) -> dict[str, Any]:
+        launch, body = self.launch, await request.json()
+        if launch.scenario.request_log:
+            record = {"pid": os.getpid(), "path": request.path, "time": time.time(), "body": body}
+            append_line(launch.scenario.request_log, record)
+        if body.get("model") not in (None, *launch.names):
+            raise ApiError(404, f"The model `{body['model']}` does not exist.", "model")
+        if "messages" in body and not (launch.scenario.has_chat_template or "chat-template" in launch.config):
+            raise ApiError(
+                400,
+                "As of transformers v4.44, default chat template is no longer allowed, so you must provide "
+                "a chat template if the tokenizer does not define one.",
+            )
+        return body
+
+    async def _complete(self, request: web.Request) -> web.StreamResponse:
+        body = await self._read(request)
+        prompt = prompt_tokens(body)
+        self._validate(body, len(prompt))
+        scoring = body.get("prompt_logprobs") is not None
+        fault = None if scoring else self._fault_for_request()
+        if fault == "http_500":
+            raise ApiError(500, f"Failed to process request: {body.get('messages') or body['prompt']!r}")
+        if scoring and self.launch.fault in ("scoring_fails", "scoring_crashes"):
+            if self.launch.fault == "scoring_crashes":
+                self._crash(True)
+            raise ApiError(500, ENGINE_DEAD if self.launch.fault == "scoring_crashes" else "Internal error")
+        reply = compose(self.launch, body, prompt, fault)
+        job = Job(prompt, len(reply.tokens), None if scoring else body.get("cache_salt") or "", fault)
+        if body.get("stream"):
+            return await self._stream(request, body, job, reply)
+        async with aclosing(self.engine.generate(job)) as progress:
+            async for _ in progress:
+                pass
+        return web.json_response(self._whole(body, job, reply))
+
+    def _validate(self, body: dict[str, Any], prompt_length: int) -> None:
+        limit = self.launch.max_model_len
+        if prompt_length >= limit:
+            raise ApiError(
+                400,
+                f"This model's maximum context length is {limit} tokens. However, your prompt contains "
+                f"at least {limit} input tokens, which exceeds this limit even without any output tokens. "
+                f"Please reduce the length of the input prompt. (parameter=input_tokens, value={limit})",
+                "input_tokens",
+            )
+        if self.launch.speculative and (body.get("min_p") or body.get("logit_bias")):
+            raise ApiError(
+                400,
+                "The min_p and logit_bias sampling parameters are not yet supported with speculative decoding.",
+            )
+
+    def _fault_for_request(self) -> str | None:
+        behaviour = self.launch.behaviour
+        if self.engine.in_flight + 1 < behaviour.fault_from_streams:
+            return None
+        self._exposed_requests += 1
+        spared = behaviour.fault in _OCCASIONAL_FAULTS and self._exposed_requests % behaviour.fault_every
+        return None if spared else behaviour.fault
+
+    def _envelope(self, body: dict[str, Any]) -> dict[str, Any]:
+        chat = "messages" in body
+        kind = "chat.completion.chunk" if body.get("stream") else "chat.completion"
+        return {
+            "id": f"{'chatcmpl' if chat else 'cmpl'}-{uuid.uuid4().hex[:16]}",
+            "object": kind if chat else "text_completion",
+            "created": int(time.time()),
+            "model": self.launch.names[0],
+        }
+
+    def _whole(self, body: dict[str, Any], job: Job, reply: Reply) -> dict[str, Any]:
+        with_ids = body.get("return_token_ids")
+        choice = {
+            "index": 0,
+            "logprobs": None,
+            "finish_reason": reply.finish_reason,
+            "stop_reason": None,
+            "token_ids": reply.tokens if with_ids else None,
+        }
+        about_prompt = {"prompt_token_ids": job.prompt if with_ids else None, "prompt_logprobs": None}
+        if body.get("prompt_logprobs") is not None:
+            rounding = zlib.crc32(repr(self.launch.speculative).encode())
+            damaged = self.launch.fault == "damaged_target"
+            about_prompt["prompt_logprobs"] = language.score(
+                job.prompt, body["prompt_logprobs"], rounding, damaged
+            )
+        whole = {**self._envelope(body), "choices": [choice], "usage": _usage(job)}
+        if "messages" in body:
+            choice["message"] = {"role": "assistant", "content": None, **reply.delta(0, job.total)}
+            return whole | about_prompt
+        choice.update(about_prompt, text="".join(reply.pieces))
+        return whole
+
+    async def _stream(
+        self, request: web.Request, body: dict[str, Any], job: Job, reply: Reply
+    ) -> web.StreamResponse:
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream; charset=utf-8"})
+        await response.prepare(request)
+        chat, with_ids = "messages" in body, body.get("return_token_ids")
+        options = body.get("stream_options") or {}
+        envelope = self._envelope(body)
+
+        async def send(event: dict[str, Any]) -> None:
+            await response.write(f"data: {_encode(event)}\n\n".encode())
+
+        sent = 0
+        async with aclosing(self.engine.generate(job)) as progress:
+            async for done in progress:
+                choice = {"index": 0, "logprobs": None, "finish_reason": None}
+                prompt_ids = job.prompt if with_ids and not sent else None
+                if chat and not sent:
+                    role = {**choice, "delta": {"role": "assistant", "content": ""}}
+                    await send({**envelope, "choices": [role], "prompt_token_ids": prompt_ids})
+                if job.fault in _OCCASIONAL_FAULTS and 2 * done > job.total:
+                    await send((await self._strike(job.fault)).body)
+                    break
+                if chat:
+                    choice["delta"] = reply.delta(sent, done)
+                else:
+                    choice.update(text="".join(reply.pieces[sent:done]), prompt_token_ids=prompt_ids)
+                choice["token_ids"] = reply.tokens[sent:done] if with_ids else None
+                if done == job.total:
+                    choice.update(finish_reason=reply.finish_reason, stop_reason=None)
+                event = {**envelope, "choices": [choice]}
+                if options.get("include_usage") and options.get("continuous_usage_stats"):
+                    event["usage"] = _usage(job, done)
+                await send(event)
+                sent = done
+        if sent == job.total and options.get("include_usage"):
+            await send({**envelope, "choices": [], "usage": _usage(job)})
+        await response.write_eof(b"data: [DONE]\n\n")
+        return response
+
+    async def _strike(self, fault: str) -> ApiError:
+        if fault == "stall":
+            await asyncio.Event().wait()
+        if fault == "crash":
+            self._crash(False)
+        return ApiError(500, ENGINE_DEAD if fault == "crash" else "Internal server error")
+
+
+def _usage(job: Job, done: int | None = None) -> dict[str, int]:
+    prompt, completion = len(job.prompt), done or job.total
+    return {"prompt_tokens": prompt, "total_tokens": prompt + completion, "completion_tokens": completion}

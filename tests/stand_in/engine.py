@@ -1,0 +1,128 @@
+"""The stand-in's scheduler: when each request gets its tokens, and the counters that follow."""
+
+import asyncio
+import random
+import time
+from collections import Counter, deque
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+
+from tests.stand_in import language
+from tests.stand_in.launch import Launch
+
+BLOCK_TOKENS = 16
+
+
+@dataclass(eq=False)
+class Job:
+    prompt: list[int]
+    total: int
+    #: None bypasses the prefix cache.
+    cache_salt: str | None
+    fault: str | None
+    arrival: float = field(default_factory=time.monotonic)
+    done: int = 0
+    acceptance: float = 0.0
+    rng: random.Random = field(default_factory=random.Random)
+    progress: asyncio.Queue[int] = field(default_factory=asyncio.Queue)
+
+
+class Engine:
+    def __init__(self, launch: Launch) -> None:
+        self.launch = launch
+        self.waiting: deque[Job] = deque()
+        self.running: list[Job] = []
+        self.counters: Counter[str] = Counter()
+        self.accepted_per_position = [0] * launch.length
+        self._cached_blocks: set[int] = set()
+        self._stepping: asyncio.Task | None = None
+
+    @property
+    def in_flight(self) -> int:
+        return len(self.waiting) + len(self.running)
+
+    async def generate(self, job: Job) -> AsyncIterator[int]:
+        """Yields how many of the job's tokens exist so far. Closing it aborts the job."""
+        scenario = self.launch.scenario
+        try:
+            if scenario.mode == "steps":
+                self.waiting.append(job)
+                if self._stepping is None or self._stepping.done():
+                    self._stepping = asyncio.create_task(self._step_until_idle())
+                done = 0
+                while done < job.total:
+                    yield (done := await job.progress.get())
+                return
+            self._admit(job)
+            while job.done < job.total:
+                if scenario.mode == "paced":
+                    due = job.arrival + (job.done + 1) * scenario.step_ms / 1000
+                    await asyncio.sleep(due - time.monotonic())
+                elif job.done % 32 == 0:
+                    await asyncio.sleep(0)
+                self._emit(job, 1)
+                yield job.done
+        finally:
+            for jobs in (self.waiting, self.running):
+                if job in jobs:
+                    jobs.remove(job)
+
+    async def _step_until_idle(self) -> None:
+        """Steps end at times computed ahead, so a late wake-up is made good by the steps after it."""
+        scenario, behaviour = self.launch.scenario, self.launch.behaviour
+        capacity = self.launch.config.get("max-num-seqs", scenario.capacity)
+        clock = 0.0
+        while self.in_flight:
+            if not self.running:
+                clock = max(clock, self.waiting[0].arrival)
+            prefilled = 0
+            while self.waiting and self.waiting[0].arrival <= clock and len(self.running) < capacity:
+                prefilled += self._admit(self.waiting.popleft())
+            length = self.launch.length_at(len(self.running))
+            drafts = {job: length if self._has_draft(job) else 0 for job in self.running}
+            clock += scenario.step_s(behaviour, sum(drafts.values()) / len(drafts), len(drafts))
+            clock += prefilled * scenario.prefill_ms_per_1000_tokens / 1e6
+            await asyncio.sleep(clock - time.monotonic())
+            for job in self.running:
+                self._emit(job, 1 + self._verify(job, drafts[job]))
+                job.progress.put_nowait(job.done)
+            self.running = [job for job in self.running if job.done < job.total]
+
+    def _admit(self, job: Job) -> int:
+        """Returns how many prompt tokens the prefix cache lacks."""
+        state = language.state_after(job.prompt)
+        job.rng.seed(state)
+        offset = self.launch.scenario.acceptance_spread * (2 * language.uniform(state, 6) - 1)
+        job.acceptance = 0 if job.fault == "never_accepted" else self.launch.behaviour.acceptance + offset
+        self.running.append(job)
+        self.counters["prompt_tokens"] += len(job.prompt)
+        if job.cache_salt is None or not self.launch.caches_prefixes:
+            return len(job.prompt)
+        hits, block = 0, hash(job.cache_salt)
+        # The last token is always computed, because its logits are needed.
+        for stop in range(BLOCK_TOKENS, len(job.prompt), BLOCK_TOKENS):
+            block = hash((block, *job.prompt[stop - BLOCK_TOKENS : stop]))
+            hits += BLOCK_TOKENS * (block in self._cached_blocks)
+            self._cached_blocks.add(block)
+        self.counters.update(prefix_cache_queries=len(job.prompt), prefix_cache_hits=hits)
+        return len(job.prompt) - hits
+
+    def _has_draft(self, job: Job) -> bool:
+        drafting = job.done > 0 and job.fault != "no_drafts"
+        return drafting and job.rng.random() < self.launch.behaviour.drafted_share
+
+    def _verify(self, job: Job, drafted: int) -> int:
+        """Counts acceptance before the reply is cut at its end, as vLLM does."""
+        accepted = 0
+        while accepted < drafted and job.rng.random() < job.acceptance:
+            self.accepted_per_position[accepted] += 1
+            accepted += 1
+        self.counters["spec_decode_num_drafts"] += drafted > 0
+        self.counters["spec_decode_num_draft_tokens"] += drafted
+        self.counters["spec_decode_num_accepted_tokens"] += accepted
+        return accepted
+
+    def _emit(self, job: Job, count: int) -> None:
+        count = min(count, job.total - job.done)
+        job.done += count
+        self.counters["generation_tokens"] += count
