@@ -23,6 +23,11 @@ from tests.stand_in.scenario import append_line
 
 _OCCASIONAL_FAULTS = ("crash", "stall", "http_500", "error_event")
 _ERROR_TYPES = {400: "BadRequestError", 404: "NotFoundError", 500: "InternalServerError"}
+_UNSUPPORTED_SAMPLING = (
+    "The min_p and logit_bias sampling parameters are not yet supported with speculative decoding."
+)
+_STREAM_HEADERS = {"Content-Type": "text/event-stream; charset=utf-8"}
+_DONE = b"data: [DONE]\n\n"
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -103,7 +108,10 @@ class Api:
             record = {"pid": os.getpid(), "path": request.path, "time": time.time(), "body": body}
             append_line(launch.scenario.request_log, record)
         if body.get("model") not in (None, *launch.names):
-            raise ApiError(404, f"The model `{body['model']}` does not exist.", "model")
+            aliases = ", ".join(launch.names)
+            raise ApiError(
+                404, f"The model `{body['model']}` does not exist. Valid aliases: {aliases}.", "model"
+            )
         if "messages" in body and not (launch.scenario.has_chat_template or "chat-template" in launch.config):
             raise ApiError(
                 400,
@@ -116,6 +124,12 @@ class Api:
         body = await self._read(request)
         prompt = prompt_tokens(body)
         self._validate(body, len(prompt))
+        if self.launch.speculative and (body.get("min_p") or body.get("logit_bias")):
+            error = ApiError(400, _UNSUPPORTED_SAMPLING)
+            if not body.get("stream"):
+                raise error
+            # vLLM has sent HTTP 200 by the time that its engine looks at the sampling parameters.
+            return web.Response(body=_event(error.body) + _DONE, headers=_STREAM_HEADERS)
         scoring = body.get("prompt_logprobs") is not None
         fault = None if scoring else self._fault_for_request()
         if fault == "http_500":
@@ -135,18 +149,20 @@ class Api:
 
     def _validate(self, body: dict[str, Any], prompt_length: int) -> None:
         limit = self.launch.max_model_len
+        if (asked := body.get("max_completion_tokens") or body.get("max_tokens") or 0) > limit:
+            raise ApiError(
+                400,
+                f"max_tokens={asked} cannot be greater than max_model_len={limit}. "
+                f"Please request fewer output tokens. (parameter=max_tokens, value={asked})",
+                "max_tokens",
+            )
         if prompt_length >= limit:
             raise ApiError(
                 400,
-                f"This model's maximum context length is {limit} tokens. However, your prompt contains "
-                f"at least {limit} input tokens, which exceeds this limit even without any output tokens. "
-                f"Please reduce the length of the input prompt. (parameter=input_tokens, value={limit})",
+                f"This model's maximum context length is {limit} tokens. However, your prompt contains at "
+                f"least {limit + 1} input tokens, which exceeds this limit even without any output tokens. "
+                f"Please reduce the length of the input prompt. (parameter=input_tokens, value={limit + 1})",
                 "input_tokens",
-            )
-        if self.launch.speculative and (body.get("min_p") or body.get("logit_bias")):
-            raise ApiError(
-                400,
-                "The min_p and logit_bias sampling parameters are not yet supported with speculative decoding.",
             )
 
     def _fault_for_request(self) -> str | None:
@@ -193,15 +209,11 @@ class Api:
     async def _stream(
         self, request: web.Request, body: dict[str, Any], job: Job, reply: Reply
     ) -> web.StreamResponse:
-        response = web.StreamResponse(headers={"Content-Type": "text/event-stream; charset=utf-8"})
+        response = web.StreamResponse(headers=_STREAM_HEADERS)
         await response.prepare(request)
         chat, with_ids = "messages" in body, body.get("return_token_ids")
         options = body.get("stream_options") or {}
         envelope = self._envelope(body)
-
-        async def send(event: dict[str, Any]) -> None:
-            await response.write(f"data: {_encode(event)}\n\n".encode())
-
         sent = 0
         async with aclosing(self.engine.generate(job)) as progress:
             async for done in progress:
@@ -209,9 +221,11 @@ class Api:
                 prompt_ids = job.prompt if with_ids and not sent else None
                 if chat and not sent:
                     role = {**choice, "delta": {"role": "assistant", "content": ""}}
-                    await send({**envelope, "choices": [role], "prompt_token_ids": prompt_ids})
+                    await response.write(
+                        _event({**envelope, "choices": [role], "prompt_token_ids": prompt_ids})
+                    )
                 if job.fault in _OCCASIONAL_FAULTS and 2 * done > job.total:
-                    await send((await self._strike(job.fault)).body)
+                    await response.write(_event((await self._strike(job.fault)).body))
                     break
                 if chat:
                     choice["delta"] = reply.delta(sent, done)
@@ -223,11 +237,11 @@ class Api:
                 event = {**envelope, "choices": [choice]}
                 if options.get("include_usage") and options.get("continuous_usage_stats"):
                     event["usage"] = _usage(job, done)
-                await send(event)
+                await response.write(_event(event))
                 sent = done
         if sent == job.total and options.get("include_usage"):
-            await send({**envelope, "choices": [], "usage": _usage(job)})
-        await response.write_eof(b"data: [DONE]\n\n")
+            await response.write(_event({**envelope, "choices": [], "usage": _usage(job)}))
+        await response.write_eof(_DONE)
         return response
 
     async def _strike(self, fault: str) -> ApiError:
@@ -236,6 +250,10 @@ class Api:
         if fault == "crash":
             self._crash(False)
         return ApiError(500, ENGINE_DEAD if fault == "crash" else "Internal server error")
+
+
+def _event(payload: dict[str, Any]) -> bytes:
+    return f"data: {_encode(payload)}\n\n".encode()
 
 
 def _usage(job: Job, done: int | None = None) -> dict[str, int]:

@@ -60,7 +60,7 @@ class Log:
 
     def serving(self, address: str) -> None:
         self._say(self._server, "entry.py:139", f"Starting vLLM server on {address}")
-        print(f"{self._server} INFO:     Application startup complete.")
+        print("INFO:     Application startup complete.")
 
     def failed_to_start(self, fault: str) -> None:
         if fault == "port_taken":
@@ -94,7 +94,7 @@ class Log:
         )
         for line in ["AsyncLLM output_handler failed.", *dead]:
             self._say(self._server, "async_llm.py:819", line, "ERROR")
-        print(f"{self._server} INFO:     Shutting down")
+        print("INFO:     Shutting down")
 
     def _engine_error(self, headline: str, exception: str) -> None:
         for line in [headline, *_traceback("v1/worker/gpu_worker.py", exception)]:

@@ -29,7 +29,7 @@ class Reply:
         if stop > self.reasoning:
             text = "".join(self.pieces[max(start, self.reasoning) : stop])
             if self.tool is None:
-                delta["content"] = text
+                delta.update({"content": text} if text else {})
             elif start <= self.reasoning:
                 function = {"name": self.tool, "arguments": text}
                 call_id = f"chatcmpl-tool-{self.tokens[0]:016x}"
