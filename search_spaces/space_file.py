@@ -1,0 +1,216 @@
+"""The `--space` file: drafters that the user lists in YAML. See docs/search-spaces.md."""
+
+import re
+from collections.abc import Collection
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import yaml
+from pydantic import BaseModel, Field, JsonValue, ValidationError, field_validator, model_validator
+
+from spectune.search_spaces.entry import Entry
+from spectune.search_spaces.errors import SpaceError
+from spectune.search_spaces.hub import local_folder
+from spectune.search_spaces.methods import METHODS, OPTIONS, known_method, refuse_lossy
+
+MAX_BYTES = 2**18
+
+_SECRET = re.compile(r"(^|_)(TOKEN|KEY|PASS)$|SECRET|PASSWORD|PASSWD|CREDENTIAL|API_?KEY|ACCESS_KEY", re.I)
+_PASSWORD_IN_URL = re.compile(r"://[^/@\s]+@")
+_RESERVED_ARGS = {
+    "spectune sets it for each launch": (
+        *("host", "port", "uds", "served-model-name", "config", "disable-log-stats"),
+        *("speculative-config", "spec-method", "spec-model", "spec-tokens", "sc"),
+    ),
+    "it is a secret, and server_args are exported": ("api-key", "hf-token"),
+    "it must be the same for every launch; give it on the command line": (
+        *("model", "revision", "trust-remote-code", "tp", "pp", "dp"),
+        *("tensor-parallel-size", "pipeline-parallel-size", "data-parallel-size"),
+    ),
+}
+_CHOICES = {
+    "draft_sample_method": ("greedy", "probabilistic"),
+    "rejection_sample_method": ("standard", "block"),
+}
+_OWN_KEYS = {
+    "method": "method",
+    "model": "draft",
+    "revision": "revision",
+    "num_speculative_tokens": "lengths",
+}
+
+Options = dict[str, JsonValue]
+
+
+def read_space_file(path: Path) -> list[Entry]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise SpaceError(f"it is larger than {MAX_BYTES // 1024} KiB; is it the right file?")
+        listed = _SpaceFile.model_validate(yaml.load(content, _Loader)).drafters
+    except OSError as error:
+        problem = f"{error.strerror}; check the path"
+    except yaml.MarkedYAMLError as error:
+        # Not str(error), which quotes the line, secrets and all.
+        problem = f"line {error.problem_mark.line + 1 if error.problem_mark else 1}: {error.problem}"
+    except yaml.YAMLError:
+        problem = "it is not UTF-8 text; save it as UTF-8"
+    except ValidationError as error:
+        problem = "; ".join(_describe(detail["loc"], detail["msg"]) for detail in error.errors()[:3])
+    except ValueError as error:
+        problem = str(error)
+    else:
+        return [drafter.entry(path) for drafter in listed]
+    raise SpaceError(f"Cannot use the space file {path}: {problem.rstrip('.')}.")
+
+
+def _describe(location: tuple[int | str, ...], message: str) -> str:
+    steps = [f"entry {step + 1}" if isinstance(step, int) else step for step in location[:3]]
+    return ": ".join(filter(None, [", ".join(steps), message.removeprefix("Value error, ")]))
+
+
+def _refuse_unknown(keys: Collection[Any], known: Collection[str]) -> None:
+    for key in keys:
+        if key not in known:
+            close = get_close_matches(str(key), known, n=1)
+            hint = f"did you mean {close[0]!r}?" if close else f"the keys are {', '.join(known)}"
+            raise SpaceError(f"unknown key {key!r} ({hint})")
+
+
+def _checked_options(options: Options) -> Options:
+    refuse_lossy(options)
+    if misplaced := next((key for key in options if key in _OWN_KEYS), None):
+        raise SpaceError(f"{misplaced!r} is not an option; use the drafter's {_OWN_KEYS[misplaced]!r} key")
+    _refuse_unknown(options, OPTIONS)
+    for key, choices in _CHOICES.items():
+        if options.get(key, choices[0]) not in choices:
+            raise SpaceError(f"{key} must be {' or '.join(choices)}")
+    window = [options[key] for key in ("prompt_lookup_min", "prompt_lookup_max") if key in options]
+    if not window:
+        return options
+    sizes = [size for size in window if isinstance(size, int) and size >= 1]
+    if sizes != window or sizes[0] > sizes[-1]:
+        raise SpaceError(
+            "the lookup window needs whole numbers with 1 <= prompt_lookup_min <= prompt_lookup_max"
+        )
+    # As in vLLM, one bound alone sets both.
+    return {**options, "prompt_lookup_min": sizes[0], "prompt_lookup_max": sizes[-1]}
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        # PyYAML would keep the last of two equal keys and say nothing.
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise SpaceError(f"line {key.start_mark.line + 1}: the key {key.value!r} is given twice")
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+class _Section(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            raise SpaceError(f"expected a mapping with the keys {', '.join(cls.model_fields)}")
+        _refuse_unknown(data, cls.model_fields)
+        return {key: value for key, value in data.items() if value is not None}
+
+
+class _Drafter(_Section):
+    method: str | None = None
+    draft: str | None = None
+    revision: str | None = None
+    lengths: Annotated[list[Annotated[int, Field(strict=True, ge=1)]], Field(min_length=1)] | None = None
+    options: Options = {}
+    variants: list[Options] | None = None
+    server_args: Options = {}
+    env: dict[str, JsonValue] = {}
+    any_target: bool = False
+
+    @field_validator("method")
+    @classmethod
+    def _method(cls, method: str) -> str:
+        return known_method(method)
+
+    @field_validator("lengths", mode="before")
+    @classmethod
+    def _lengths(cls, lengths: Any) -> Any:
+        return [lengths] if isinstance(lengths, int) else lengths
+
+    @field_validator("options")
+    @classmethod
+    def _options(cls, options: Options) -> Options:
+        return _checked_options(options)
+
+    @field_validator("variants")
+    @classmethod
+    def _variants(cls, variants: list[Options]) -> list[Options]:
+        return [_checked_options(variant) for variant in variants]
+
+    @field_validator("server_args")
+    @classmethod
+    def _server_args(cls, arguments: Options) -> Options:
+        checked = {}
+        for key, value in arguments.items():
+            flag, dot, nested = key.lstrip("-").partition(".")
+            flag = flag.replace("_", "-")
+            if not re.fullmatch(r"[a-z][a-z0-9-]*", flag) or value is None:
+                raise SpaceError("write each one as a name and a value, such as max-num-seqs: 64")
+            for reason, reserved in _RESERVED_ARGS.items():
+                # vLLM takes the start of a flag for the whole.
+                if any(name.startswith(flag) for name in reserved):
+                    raise SpaceError(f"{flag!r} is not allowed here: {reason}")
+            checked[flag + dot + nested] = value
+        return checked
+
+    @field_validator("env")
+    @classmethod
+    def _env(cls, env: Options) -> Options:
+        for name, value in env.items():
+            if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or not isinstance(value, str | int | float):
+                raise SpaceError("write each one as a name and a value, such as VLLM_ROCM_USE_AITER: 1")
+            if _SECRET.search(name) or _PASSWORD_IN_URL.search(str(value)):
+                raise SpaceError(f"{name} looks like a secret, and env is exported; set it in your shell")
+            if name.endswith("_VISIBLE_DEVICES"):
+                raise SpaceError(f"{name} is not allowed here: choose GPUs with --gpus")
+        return env
+
+    @model_validator(mode="after")
+    def _draft_suits_method(self) -> Self:
+        if self.method is None and not self.draft:
+            raise SpaceError("give a method, a draft or both")
+        takes = METHODS[self.method].draft if self.method else "required"
+        if takes == "none" and self.draft:
+            raise SpaceError(f"{self.method} takes no draft; remove one of the two")
+        if takes == "required" and bool(self.draft) == ("subfolder" in self.options):
+            raise SpaceError(f"{self.method or 'it'} needs one draft: a repository or a folder")
+        if self.revision and not self.draft:
+            raise SpaceError("revision is that of a draft; name the draft, or remove it")
+        return self
+
+    def entry(self, path: Path) -> Entry:
+        beside_file = self.draft and local_folder(str(path.parent / self.draft))
+        return Entry(
+            self.method,
+            str(beside_file) if beside_file else self.draft,
+            source=path.name,
+            named=True,
+            revision=self.revision,
+            lengths=tuple(self.lengths) if self.lengths else None,
+            options=self.options,
+            variants=None if self.variants is None else tuple(self.variants),
+            server_args=self.server_args,
+            env={
+                name: str(int(value) if isinstance(value, bool) else value)
+                for name, value in self.env.items()
+            },
+            any_target=self.any_target,
+        )
+
+
+class _SpaceFile(_Section):
+    drafters: list[_Drafter] = Field(min_length=1)
