@@ -1,0 +1,110 @@
+"""The HTTP client of one vLLM server."""
+
+import json
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import aiohttp
+
+from spectune.profiles.profile import Request
+from spectune.trial.measurement import TrialError
+from spectune.trial.prompts import Call
+from spectune.trial.replies import Reply, error_message, parse_reply
+
+# The opening chunk has an empty content. Reasoning and tool calls count as tokens.
+_HAS_TOKEN = re.compile(rb'"(?:content|reasoning|text)": ?"[^"]|"tool_calls": ?\[ ?\{')
+# Enough for the last token's event and the usage event after it.
+_TAIL_BYTES = 1 << 14
+_TEMPLATE_FIELDS = ("tools", "chat_template_kwargs")
+
+
+@dataclass(eq=False)
+class Timing:
+    """Readings of `time.perf_counter`, updated while the reply streams."""
+
+    due: float
+    first_token: float | None = None
+    last_byte: float = field(default_factory=time.perf_counter)
+    longest_gap: float = 0.0
+
+
+def open_session(base_url: str, api_key: str | None) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        base_url,
+        headers={"Authorization": f"Bearer {api_key}"} if api_key else {},
+        # Uvicorn drops a connection that has been idle for 5 s, and a request sent just then would fail.
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=2),
+        timeout=aiohttp.ClientTimeout(total=None),
+    )
+
+
+@dataclass
+class Client:
+    session: aiohttp.ClientSession
+    model: str
+    has_chat_template: bool = True
+
+    async def get(self, path: str) -> str:
+        async with self.session.get(path) as response:
+            await _raise_for_status(response)
+            return await response.text()
+
+    async def post(self, path: str, body: Mapping[str, Any]) -> Any:
+        async with self.session.post(path, json={"model": self.model, **body}) as response:
+            await _raise_for_status(response)
+            return await response.json()
+
+    def _prompt_fields(self, request: Request) -> dict[str, Any]:
+        if self.has_chat_template:
+            return {"messages": request.messages}
+        return {"prompt": "\n\n".join(_text_of(message) for message in request.messages)}
+
+    async def count_tokens(self, request: Request) -> int:
+        template = {name: request.params[name] for name in _TEMPLATE_FIELDS if name in request.params}
+        return int((await self.post("/tokenize", {**self._prompt_fields(request), **template}))["count"])
+
+    async def stream(self, call: Call, timing: Timing, *, read: bool) -> Reply:
+        """Stream one reply. Unless `read` is set only its tail is parsed, which is what keeps the client cheap."""
+        body = {
+            **call.request.params,
+            **self._prompt_fields(call.request),
+            "model": self.model,
+            "cache_salt": call.cache_salt,
+            "stream": True,
+            "stream_options": {"include_usage": True},
+            **({"return_token_ids": True} if read else {}),
+        }
+        path = "/v1/chat/completions" if self.has_chat_template else "/v1/completions"
+        received = bytearray()
+        try:
+            async with self.session.post(path, json=body) as response:
+                await _raise_for_status(response)
+                while data := await response.content.readany():
+                    now = time.perf_counter()
+                    received += data
+                    if timing.first_token is not None:
+                        timing.longest_gap = max(timing.longest_gap, now - timing.last_byte)
+                        if not read and len(received) > 4 * _TAIL_BYTES:
+                            del received[:-_TAIL_BYTES]
+                    elif _HAS_TOKEN.search(received):
+                        timing.first_token = now
+                    timing.last_byte = now
+        except aiohttp.ClientError as error:
+            raise TrialError("failed_requests", f"the connection broke ({type(error).__name__})") from error
+        return parse_reply(bytes(received) if read else b"\n".join(received.rsplit(b"\n\n", 5)[-5:]))
+
+
+async def _raise_for_status(response: aiohttp.ClientResponse) -> None:
+    if response.status == 200:
+        return
+    text = await response.text(errors="replace")
+    message = error_message(json.loads(text)) if response.content_type == "application/json" else text
+    raise TrialError("failed_requests", f"HTTP {response.status}: {message}")
+
+
+def _text_of(message: Mapping[str, Any]) -> str:
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)

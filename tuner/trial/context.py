@@ -1,0 +1,42 @@
+"""What a started server can take: its context limit, and whether it has a chat template."""
+
+import json
+from collections.abc import Iterable
+
+from spectune.profiles.profile import Request
+from spectune.trial.client import Client
+from spectune.trial.measurement import TrialError
+from spectune.trial.prompts import Pool
+
+_TEMPLATE_TOKENS = 512
+
+
+async def has_chat_template(client: Client) -> bool:
+    try:
+        await client.count_tokens(Request(({"role": "user", "content": "Hello"},)))
+    except TrialError as error:
+        return "chat template" not in error.failure.detail
+    return True
+
+
+async def find_tight_requests(
+    client: Client, pools: Iterable[Pool], max_model_len: int
+) -> list[tuple[int, int, int]]:
+    """The requests whose output limit does not fit in the context, each with the room that is left."""
+    tight = []
+    for number, conversation in {n: c for pool in pools for n, c in pool.items()}.items():
+        for turn, request in enumerate(conversation):
+            wanted = request.params["max_tokens"]
+            # A token holds at least a byte, so most requests need no counting.
+            size = len(json.dumps([request.messages, request.params.get("tools")]))
+            if size + _TEMPLATE_TOKENS + wanted <= max_model_len:
+                continue
+            try:
+                room = max_model_len - await client.count_tokens(request)
+            except TrialError as error:
+                if "maximum context length" not in error.failure.detail:
+                    raise
+                room = 0
+            if room < wanted:
+                tight.append((number, turn, room))
+    return tight

@@ -1,0 +1,61 @@
+"""Latency limits: who meets them, by how much others miss, and goodput."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from spectune.profiles.profile import LatencyLimit, Load
+from spectune.trial.measurement import LoadRun
+from spectune.trial.speed import Goal, latencies_ms, speed
+
+
+@dataclass(frozen=True)
+class Miss:
+    limit: LatencyLimit
+    load: Load
+    measured_ms: float
+
+    @property
+    def factor(self) -> float:
+        return self.measured_ms / self.limit.limit_ms
+
+
+def worst_miss(runs: Sequence[LoadRun], goal: Goal) -> Miss | None:
+    readings = [
+        Miss(limit, run.load, float(np.percentile(values, limit.percentile)))
+        for run in runs
+        for limit in goal.limits
+        if (values := latencies_ms(run.samples, limit.metric))
+    ]
+    return max((miss for miss in readings if miss.factor > 1), key=lambda miss: miss.factor, default=None)
+
+
+def copes(runs: Sequence[LoadRun], goal: Goal) -> bool:
+    """Whether the server keeps up with every load, within every limit."""
+    return not any(run.overloaded for run in runs) and worst_miss(runs, goal) is None
+
+
+def good_share(run: LoadRun, goal: Goal) -> float:
+    """The share of output tokens that came from requests within every limit."""
+    good = sum(
+        sample.output_tokens
+        for sample in run.samples
+        if all((getattr(sample, f"{limit.metric}_ms") or 0) <= limit.limit_ms for limit in goal.limits)
+    )
+    return good / max(sum(sample.output_tokens for sample in run.samples), 1)
+
+
+def limit_factor(runs: Sequence[LoadRun], goal: Goal) -> float:
+    """What the limits take off a speed. Never zero, so that a search can climb towards meeting them."""
+    if miss := worst_miss(runs, goal):
+        return 0.5 / miss.factor
+    if goal.objective != "goodput":
+        return 1.0
+    total = sum(run.load.weight for run in runs)
+    return max(0.5, sum(run.load.weight * good_share(run, goal) for run in runs) / total)
+
+
+def score(runs: Sequence[LoadRun], goal: Goal) -> float:
+    """What the search maximises."""
+    return speed(runs, goal).value * limit_factor(runs, goal)

@@ -1,0 +1,222 @@
+"""Driving one load level: fixed concurrency or Poisson arrivals, from warm-up until the rule says stop."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass, replace
+from typing import Any
+
+from spectune.profiles.profile import Load
+from spectune.trial import metrics
+from spectune.trial.client import Client, Timing
+from spectune.trial.measurement import Counters, LoadRun, Sample, TrialError
+from spectune.trial.prompts import Call, Feed, Pool, fresh_salt, with_params
+from spectune.trial.replies import Reply, asks_for_structure, is_looping, is_well_formed
+from spectune.trial.stopping import Stop
+
+#: Replies of each load that are read whole and kept for the output check.
+KEPT_REPLIES = 48
+#: Arrivals that leave this many requests unanswered are an overload, whatever the latencies say.
+MOST_IN_FLIGHT = 4096
+_WARM_UP_TOKENS = 8
+_STAGGER_TOKENS = 256
+_WARM_UP_ARRIVALS = 3
+_TICK_S = 0.1
+
+
+@dataclass(frozen=True)
+class Exchange:
+    call: Call
+    reply: Reply
+
+
+class LoadDriver:
+    """Holds the load steady while the measured requests run.
+
+    Warm-up requests fill the server first, and requests go on being sent until the measured ones have all
+    finished. So no measured request sees a server that is filling up or draining.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        load: Load,
+        warm_up: Pool,
+        pool: Pool,
+        rule: Callable[[LoadRun, float], Stop | None],
+        stall_s: float,
+        on_warm: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._client, self._load, self._rule = client, load, rule
+        self._stall_s, self._on_warm = stall_s, on_warm
+        salt = fresh_salt()
+        # Sharing a salt warms the prefixes that the traffic really shares, such as its system prompt.
+        self._warm_up = Feed(warm_up, fresh_salt() if warm_up.keys() & pool.keys() else salt)
+        self._feed = Feed(pool, salt)
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._in_flight: set[Timing] = set()
+        self._opening: list[Timing] = []
+        self._started: float | None = None
+        self._first_counters = Counters()
+        self._sent = 0
+        self._finished_early: dict[int, Sample] = {}
+        self._samples: list[Sample] = []
+        self._next_look = 1
+        self._kept: dict[int, Exchange] = {}
+        self._late_s = 0.0
+        self._stop: asyncio.Future[Stop] = asyncio.get_running_loop().create_future()
+
+    async def run(self) -> tuple[LoadRun, list[Exchange]]:
+        self._spawn(self._watch())
+        if self._load.concurrency:
+            self._opening = [Timing(time.perf_counter()) for _ in range(self._load.concurrency)]
+            for position in range(self._load.concurrency):
+                self._spawn(self._keep_stream_busy(position))
+        else:
+            self._spawn(self._arrive())
+        began, cpu_began = time.perf_counter(), time.thread_time()
+        try:
+            stop = await self._stop
+            wall_s = time.perf_counter() - began
+            busy_share = (time.thread_time() - cpu_began) / wall_s
+        finally:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+        if not self._samples:
+            raise TrialError("overloaded", f"{MOST_IN_FLIGHT} requests piled up at {self._load.label}")
+        run = LoadRun(
+            self._load,
+            tuple(self._samples),
+            metrics.add(await self._settled_counters(), self._first_counters, sign=-1),
+            lost=stop is Stop.LOST,
+            overloaded=stop is Stop.OVERLOADED,
+            client_saturated=busy_share > 0.85 or self._late_s > 0.25 * wall_s,
+        )
+        return run, [exchange for _, exchange in sorted(self._kept.items())]
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._reap)
+
+    def _reap(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()) and not self._stop.done():
+            self._stop.set_exception(error)
+
+    def _finish(self, stop: Stop) -> None:
+        if not self._stop.done():
+            self._stop.set_result(stop)
+
+    async def _watch(self) -> None:
+        while True:
+            asleep = time.perf_counter()
+            await asyncio.sleep(_TICK_S)
+            now = time.perf_counter()
+            self._late_s += now - asleep - _TICK_S
+            if any(now - timing.last_byte > self._stall_s for timing in self._in_flight):
+                raise TrialError("stalled", f"a stream sent nothing for {self._stall_s:g} s")
+
+    async def _keep_stream_busy(self, position: int) -> None:
+        # Warm-up replies of graded lengths keep the streams from moving in step.
+        await self._send_warm_up(self._opening[position], stagger=position / len(self._opening))
+        while self._started is None and any(
+            timing.first_token is None and timing in self._in_flight for timing in self._opening
+        ):
+            await self._send_warm_up(Timing(time.perf_counter()), stagger=position / len(self._opening))
+        await self._start_measuring()
+        while not self._stop.done():
+            await self._send_measured(time.perf_counter())
+
+    async def _arrive(self) -> None:
+        await self._send_warm_up(Timing(time.perf_counter()), stagger=0)
+        warmed = 0
+
+        async def send_warm_up(due: float) -> None:
+            nonlocal warmed
+            await self._send_warm_up(Timing(due), stagger=None)
+            warmed += 1
+
+        await self._send_at_rate(send_warm_up, until=lambda: warmed >= _WARM_UP_ARRIVALS)
+        await self._start_measuring()
+        await self._send_at_rate(self._send_measured, until=self._stop.done)
+
+    async def _send_at_rate(
+        self, send: Callable[[float], Coroutine[Any, Any, None]], until: Callable[[], bool]
+    ) -> None:
+        # One seed gives every trial the same arrival times.
+        gaps = random.Random(0)
+        due = time.perf_counter()
+        while not until():
+            if len(self._in_flight) >= MOST_IN_FLIGHT:
+                self._finish(Stop.OVERLOADED)
+            self._spawn(send(due))
+            due += gaps.expovariate(self._load.request_rate or 1)
+            await asyncio.sleep(due - time.perf_counter())
+
+    async def _start_measuring(self) -> None:
+        if self._started is None:
+            self._started = time.perf_counter()
+            self._on_warm()
+            self._first_counters, _ = metrics.parse_metrics(await self._client.get("/metrics"))
+
+    async def _stream(self, call: Call, timing: Timing, *, read: bool) -> Reply:
+        self._in_flight.add(timing)
+        try:
+            return await self._client.stream(call, timing, read=read)
+        finally:
+            self._in_flight.discard(timing)
+
+    async def _send_warm_up(self, timing: Timing, stagger: float | None) -> None:
+        call = self._warm_up.take()
+        if stagger is not None:
+            limit = call.request.params["max_tokens"]
+            tokens = min(limit, _WARM_UP_TOKENS + round(stagger * min(limit, _STAGGER_TOKENS)))
+            call = replace(call, request=with_params(call.request, max_tokens=tokens, min_tokens=0))
+        await self._stream(call, timing, read=False)
+
+    async def _send_measured(self, due: float) -> None:
+        position, call, timing = self._sent, self._feed.take(), Timing(due)
+        self._sent += 1
+        read = position < KEPT_REPLIES or asks_for_structure(call.request.params)
+        reply = await self._stream(call, timing, read=read)
+        self._feed.finish(call)
+        if position < KEPT_REPLIES:
+            self._kept[position] = Exchange(call, reply)
+        self._finished_early[position] = Sample(
+            conversation=call.conversation,
+            turn=call.turn,
+            due_s=due - (self._started or due),
+            ttft_ms=1000 * ((timing.first_token or timing.last_byte) - due),
+            e2e_ms=1000 * (timing.last_byte - due),
+            longest_gap_ms=1000 * timing.longest_gap,
+            prompt_tokens=reply.prompt_tokens,
+            output_tokens=reply.output_tokens,
+            cut_short=reply.finish_reason == "length",
+            looping=is_looping(reply) if read else None,
+            well_formed=is_well_formed(reply, call.request.params) if read else None,
+        )
+        self._take_finished_prefix()
+
+    def _take_finished_prefix(self) -> None:
+        while len(self._samples) in self._finished_early and not self._stop.done():
+            self._samples.append(self._finished_early.pop(len(self._samples)))
+            if len(self._samples) >= self._next_look:
+                # Looking at geometric steps keeps the rule's total cost linear in the samples.
+                self._next_look = len(self._samples) + max(1, len(self._samples) // 16)
+                elapsed_s = time.perf_counter() - (self._started or 0)
+                if stop := self._rule(LoadRun(self._load, tuple(self._samples)), elapsed_s):
+                    self._finish(stop)
+
+    async def _settled_counters(self) -> Counters:
+        """Read until the cancelled requests are gone and two reads agree, or the server has had long enough."""
+        previous = None
+        deadline = time.perf_counter() + 10
+        while True:
+            counters, running = metrics.parse_metrics(await self._client.get("/metrics"))
+            if (counters == previous and not running) or time.perf_counter() > deadline:
+                return counters
+            previous = counters
+            await asyncio.sleep(0.02)

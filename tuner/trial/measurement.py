@@ -1,0 +1,111 @@
+"""What a trial brings back: raw numbers, with no prompt or reply text."""
+
+from dataclasses import dataclass, field
+
+from spectune.profiles.profile import Load
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """One request. Latencies count from when it was due."""
+
+    conversation: int
+    turn: int
+    due_s: float
+    ttft_ms: float
+    e2e_ms: float
+    longest_gap_ms: float
+    prompt_tokens: int
+    output_tokens: int
+    cut_short: bool = False
+    #: None where the reply was not read.
+    looping: bool | None = None
+    #: Whether a valid tool call or JSON came back. None where the request offered neither.
+    well_formed: bool | None = None
+
+    @property
+    def tpot_ms(self) -> float | None:
+        return (self.e2e_ms - self.ttft_ms) / (self.output_tokens - 1) if self.output_tokens > 1 else None
+
+
+@dataclass(frozen=True)
+class Counters:
+    """vLLM's counters, or their growth over a stretch of load."""
+
+    drafts: int = 0
+    draft_tokens: int = 0
+    accepted: int = 0
+    accepted_per_position: tuple[int, ...] = ()
+    generated: int = 0
+    requests: int = 0
+    prefix_hits: int = 0
+    prefix_queries: int = 0
+    preemptions: int = 0
+
+
+@dataclass(frozen=True)
+class LoadRun:
+    """One load level of one launch."""
+
+    load: Load
+    samples: tuple[Sample, ...]
+    counters: Counters = Counters()
+    #: Stopped early because it could not beat the leader.
+    lost: bool = False
+    overloaded: bool = False
+    client_saturated: bool = False
+
+
+@dataclass(frozen=True)
+class ReplyScore:
+    """How likely the target finds one reply. A gap is the top token's log-probability less the chosen one's."""
+
+    conversation: int
+    turn: int
+    temperature: float
+    tokens: int
+    mean_gap: float
+    #: Tokens so unlikely that neither rounding nor sampling explains them.
+    wild_tokens: int
+    prompt_logprob: float
+
+
+@dataclass(frozen=True)
+class Failure:
+    cause: str
+    #: The decisive log line or server message.
+    detail: str
+
+
+class TrialError(Exception):
+    def __init__(self, cause: str, detail: str) -> None:
+        super().__init__(detail)
+        self.failure = Failure(cause, detail)
+
+
+@dataclass
+class Measurement:
+    runs: list[LoadRun] = field(default_factory=list)
+    failure: Failure | None = None
+    scores: list[ReplyScore] = field(default_factory=list)
+    #: Why scoring failed, if it did.
+    scoring_error: str | None = None
+    #: Scores of sampled replies, taken when the traffic itself is all greedy.
+    probe_scores: list[ReplyScore] = field(default_factory=list)
+    #: Why the server could not produce those replies, if it could not.
+    probe_error: str | None = None
+    max_model_len: int | None = None
+    #: (conversation, turn, tokens left for the reply) of requests that the context limit cuts into.
+    tight_requests: list[tuple[int, int, int]] = field(default_factory=list)
+    kv_cache_tokens: int | None = None
+    attention_backends: list[str] = field(default_factory=list)
+    seconds: dict[str, float] = field(default_factory=dict)
+    gpu_memory_held: bool = False
+
+    @property
+    def pruned(self) -> bool:
+        return bool(self.runs) and all(run.lost for run in self.runs)
+
+    @property
+    def samples(self) -> list[Sample]:
+        return [sample for run in self.runs for sample in run.samples]

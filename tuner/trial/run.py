@@ -1,0 +1,228 @@
+"""The trial: from a server's settings and a load to a measurement. It knows nothing of Optuna or storage."""
+
+import asyncio
+import contextlib
+import fcntl
+import itertools
+import math
+import tempfile
+import time
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import aiohttp
+
+from spectune.planning.gpus import Gpu, wait_for_memory
+from spectune.profiles.profile import Load
+from spectune.trial import server_log
+from spectune.trial.client import Client, open_session
+from spectune.trial.context import find_tight_requests, has_chat_template
+from spectune.trial.load import Exchange, LoadDriver
+from spectune.trial.measurement import Failure, LoadRun, Measurement, TrialError
+from spectune.trial.privacy import hide_prompts
+from spectune.trial.prompts import Pool, fit
+from spectune.trial.scoring import sample_probes, score_replies
+from spectune.trial.server import Server, ServerSpec
+from spectune.trial.speed import Goal
+from spectune.trial.stopping import Effort, StopRule
+
+# Killing workers during a ROCm teardown can strand their memory, so the usual grace is long.
+_GRACE_S = 60
+_ABANDONED_GRACE_S = 20
+_MEMORY_WAIT_S = 180
+_PORT_ATTEMPTS = 3
+_SERVER_ERRORS = (TrialError, aiohttp.ClientError, TimeoutError)
+
+
+@dataclass(frozen=True)
+class TrialSpec:
+    server: ServerSpec
+    loads: tuple[Load, ...]
+    warm_up: Pool
+    pools: tuple[Pool, ...]
+    goal: Goal
+    effort: Effort
+    default_temperature: float
+    start_timeout_s: float
+    stall_timeout_s: float
+    #: The trial is over, its server gone, within this time.
+    seconds_left: float = math.inf
+    #: The launch to beat, a run for each load.
+    rival: tuple[LoadRun, ...] = ()
+    rival_speculates: bool = False
+    #: False for drafters that remember earlier replies.
+    may_replay: bool = True
+    check_if_pruned: bool = True
+    probe_sampling: bool = False
+    #: None makes the trial find them itself.
+    tight_requests: tuple[tuple[int, int, int], ...] | None = None
+    gpus: tuple[Gpu, ...] = ()
+    #: Lock files, one for each CPU. A trial holds one while it drives load.
+    client_locks: tuple[Path, ...] = ()
+
+
+async def run_trial(spec: TrialSpec, log: Path, on_phase: Callable[[str], None]) -> Measurement:
+    """Run in a process of its own: it ends every descendant of the process that it runs in."""
+    deadline = time.monotonic() + spec.seconds_left
+    for _ in range(_PORT_ATTEMPTS):
+        with tempfile.TemporaryDirectory(prefix="spectune-") as scratch:
+            measurement = await _Trial(spec, on_phase, deadline).run(Path(scratch), log)
+        if measurement.failure is None or measurement.failure.cause != "port_taken":
+            break
+    return measurement
+
+
+class _Trial:
+    def __init__(self, spec: TrialSpec, on_phase: Callable[[str], None], deadline: float) -> None:
+        self._spec, self._on_phase, self._deadline = spec, on_phase, deadline
+        self._measurement = Measurement()
+        self._phase, self._phase_began = "", 0.0
+
+    def _enter(self, phase: str) -> None:
+        now, seconds = time.monotonic(), self._measurement.seconds
+        if self._phase:
+            seconds[self._phase] = seconds.get(self._phase, 0.0) + now - self._phase_began
+        self._phase, self._phase_began = phase, now
+        if phase:
+            self._on_phase(phase)
+
+    @property
+    def _seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    async def run(self, scratch: Path, log: Path) -> Measurement:
+        spec, measurement = self._spec, self._measurement
+        self._enter("launch")
+        server = Server(spec.server, scratch, log)
+        grace_s: float = _ABANDONED_GRACE_S
+        try:
+            failure = await self._measure_in_time(server)
+            grace_s = _GRACE_S
+        finally:
+            self._enter("stop")
+            server.stop(min(grace_s, self._seconds_left))
+        if spec.gpus:
+            wait_s = max(0.0, min(_MEMORY_WAIT_S, self._seconds_left))
+            measurement.gpu_memory_held = not wait_for_memory(spec.gpus, wait_s)
+        self._enter("")
+        if failure:
+            failure = server.explain(failure)
+            measurement.failure = Failure(failure.cause, self._without_prompts(failure.detail))
+        return measurement
+
+    async def _measure_in_time(self, server: Server) -> Failure | None:
+        work_s = self._seconds_left - min(10.0, 0.1 * self._seconds_left)
+        async with open_session(server.url, server.api_key) as session:
+            client = Client(session, server.model_name)
+            try:
+                async with asyncio.timeout(work_s if math.isfinite(work_s) else None):
+                    await self._measure(server, client)
+            except TimeoutError:
+                if self._phase != "check":
+                    return Failure("out_of_time", "the budget ran out")
+                if not self._measurement.scores:
+                    self._measurement.scoring_error = "the budget ran out"
+            except (TrialError, aiohttp.ClientError) as error:
+                failure = error.failure if isinstance(error, TrialError) else Failure("failed_requests", repr(error))
+                if self._phase != "launch" and await _has_died(server, client):
+                    return Failure("crash_under_load", failure.detail)
+                return failure
+        return None
+
+    async def _measure(self, server: Server, client: Client) -> None:
+        spec, measurement = self._spec, self._measurement
+        measurement.max_model_len = await server.wait_until_ready(client, spec.start_timeout_s)
+        self._enter("warm-up")
+        measurement.kv_cache_tokens = server_log.kv_cache_tokens(list(server.lines))
+        measurement.attention_backends = server_log.attention_backends(list(server.lines))
+        client.has_chat_template = await has_chat_template(client)
+        warm_up, pools = await self._fit_prompts(client, measurement.max_model_len)
+
+        kept = []
+        async with _hold_any(spec.client_locks):
+            for level, (load, pool) in enumerate(zip(spec.loads, pools, strict=True)):
+                self._enter("warm-up")
+                rule = self._stop_rule(level, pool)
+                driver = LoadDriver(
+                    client, load, warm_up, pool, rule, spec.stall_timeout_s, lambda: self._enter("measure")
+                )
+                run, exchanges = await driver.run()
+                measurement.runs.append(run)
+                kept.append(exchanges)
+
+        if spec.check_if_pruned or not measurement.pruned:
+            self._enter("check")
+            # Replies from every load take turns, the highest load first.
+            mixed = [e for row in itertools.zip_longest(*reversed(kept)) for e in row if e is not None]
+            await self._check(client, mixed, warm_up, measurement.max_model_len)
+
+    async def _fit_prompts(self, client: Client, max_model_len: int) -> tuple[Pool, list[Pool]]:
+        spec = self._spec
+        tight = spec.tight_requests
+        if tight is None:
+            found = await find_tight_requests(client, [spec.warm_up, *spec.pools], max_model_len)
+            self._measurement.tight_requests, tight = found, tuple(found)
+        pools = [fit(pool, tight) for pool in spec.pools]
+        if not all(pools):
+            raise TrialError("prompts_too_long", f"no prompt fits in a context of {max_model_len} tokens")
+        return fit(spec.warm_up, tight) or pools[0], pools
+
+    def _stop_rule(self, level: int, pool: Pool) -> StopRule:
+        spec = self._spec
+        seconds = max(spec.effort.least_seconds, spec.effort.launch_share * self._measurement.seconds["launch"])
+        return StopRule(
+            spec.goal,
+            spec.effort,
+            seconds=min(seconds, 0.5 * self._seconds_left / (len(spec.loads) - level)),
+            distinct_requests=sum(map(len, pool.values())),
+            rival=spec.rival[level] if spec.rival else None,
+            rival_speculates=spec.rival_speculates,
+            may_replay=spec.may_replay,
+        )
+
+    async def _check(self, client: Client, exchanges: list[Exchange], warm_up: Pool, max_model_len: int) -> None:
+        """A failure here leaves the timing standing, and the output unchecked."""
+        spec, measurement = self._spec, self._measurement
+        seconds = max(2.0, 0.1 * measurement.seconds["launch"])
+        try:
+            async with asyncio.timeout(spec.stall_timeout_s + seconds):
+                measurement.scores = await score_replies(
+                    client, exchanges, spec.default_temperature, max_model_len, seconds
+                )
+        except _SERVER_ERRORS as error:
+            measurement.scoring_error = self._without_prompts(str(error) or "scoring timed out")
+            return
+        if not spec.probe_sampling:
+            return
+        try:
+            async with asyncio.timeout(spec.stall_timeout_s):
+                probes = await sample_probes(client, warm_up)
+                measurement.probe_scores = await score_replies(client, probes, 0, max_model_len, math.inf)
+        except _SERVER_ERRORS as error:
+            measurement.probe_error = self._without_prompts(str(error) or "sampling timed out")
+
+    def _without_prompts(self, message: str) -> str:
+        return hide_prompts(message, [self._spec.warm_up, *self._spec.pools])
+
+
+async def _has_died(server: Server, client: Client) -> bool:
+    # The front end fails its requests a moment before it reports the engine dead.
+    await asyncio.sleep(0.3)
+    return server.exit_status is not None or not await server.is_healthy(client)
+
+
+@contextlib.asynccontextmanager
+async def _hold_any(locks: tuple[Path, ...]) -> AsyncIterator[None]:
+    if not locks:
+        yield
+        return
+    for lock in itertools.cycle(locks):
+        with lock.open("w") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                await asyncio.sleep(0.02)
+                continue
+            yield
+            return
