@@ -1,0 +1,215 @@
+"""What one raw record asks of the server."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from spectune.profiles.fields import (
+    ENVELOPE_FIELDS,
+    MAX_RECORD_SIZE,
+    PROMPT_FIELDS,
+    TOO_LARGE,
+    encode,
+    named_fields,
+    no_prompt_error,
+    unpack,
+)
+from spectune.profiles.files import read_records
+from spectune.profiles.messages import Message, read_messages, text_of
+from spectune.profiles.notes import Notes
+from spectune.profiles.params import PARAM_FIELDS, PROMPT_PARAMS, read_params
+from spectune.profiles.profile import ProfileError
+
+_LIST_FIELDS = ("messages", "conversations", "conversation", "turns")
+_SYSTEM_FIELDS = ("system", "system_prompt", "system_message")
+_SESSION_FIELDS = ("conversation_id", "session_id", "thread_id", "chat_id")
+#: A JSON document may keep all its records under one of these.
+_WRAPPER_FIELDS = ("data", "prompts", "questions", "requests", "records", "examples", "items", "rows")
+_USED_FIELDS = PARAM_FIELDS | {*_SYSTEM_FIELDS, *_SESSION_FIELDS, "category"}
+
+
+@dataclass(frozen=True)
+class Record:
+    """Messages and settings are held as JSON, which is compact and ready to hash."""
+
+    place: str
+    messages: tuple[bytes, ...]
+    #: Each request is the first so many messages.
+    request_lengths: tuple[int, ...]
+    params: bytes
+    #: The params that are part of the prompt, with sorted keys.
+    prompt_params: bytes
+    session: str | None
+    category: str
+
+
+def read_prompt_file(path: Path, notes: Notes) -> Iterator[Record]:
+    for outer_place, document in read_records(path, notes):
+        place = outer_place
+        try:
+            for place, raw in _unwrap(outer_place, document):
+                yield from _records(place, raw, notes)
+        except ProfileError as error:
+            raise ProfileError(f"{place}: {error}") from None
+
+
+def _unwrap(place: str, document: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(document, dict) and document.keys().isdisjoint(PROMPT_FIELDS):
+        for name in _WRAPPER_FIELDS:
+            if isinstance(document.get(name), list):
+                shared = {key: value for key, value in document.items() if key in _USED_FIELDS}
+                for number, raw in enumerate(document[name], 1):
+                    yield f"item {number} of `{name}`", shared | _as_object(raw)
+                return
+    yield place, document
+
+
+def _as_object(raw: Any) -> dict[str, Any]:
+    if isinstance(raw, dict):
+        return raw
+    if isinstance(raw, str | list):
+        return {"prompt" if isinstance(raw, str) else "messages": raw}
+    raise ProfileError("a record should be an object, a list of messages or a string. Fix or remove it.")
+
+
+def _records(place: str, raw: Any, notes: Notes) -> Iterator[Record]:
+    fields = _open_envelopes(named_fields(_as_object(raw)))
+    if "custom_id" in fields and not str(fields.get("url", "completions")).rstrip("/").endswith(
+        "completions"
+    ):
+        notes.count("Batch requests for endpoints other than completions, skipped", place)
+        return
+    name = _prompt_field(fields)
+    prompts = _prompts(name, fields, place, notes)
+    params = read_params(fields)
+    prompt_params = {key: params[key] for key in PROMPT_PARAMS if key in params}
+    session, category = _session(fields), str(fields.get("category") or "").strip().lower()
+    notes.unused(key for key in fields if key != name and key not in _USED_FIELDS)
+
+    for messages in prompts:
+        messages = _with_system_prompt(messages, fields)
+        lengths = _request_lengths(messages)
+        if not lengths:
+            notes.count("Records with an empty prompt, skipped", place)
+            continue
+        record = Record(
+            place,
+            tuple(encode(message, sort_keys=True) for message in messages[: lengths[-1]]),
+            lengths,
+            encode(params) if params else b"{}",
+            encode(prompt_params, sort_keys=True) if prompt_params else b"",
+            session,
+            category,
+        )
+        if sum(map(len, record.messages)) + len(record.params) > MAX_RECORD_SIZE:
+            raise ProfileError(TOO_LARGE)
+        if len(lengths) > 1:
+            notes.count("Transcripts sent as one request for each recorded reply", place)
+        yield record
+
+
+def _open_envelopes(fields: dict[str, Any]) -> dict[str, Any]:
+    for name in ENVELOPE_FIELDS:
+        inner = fields.get(name)
+        if isinstance(inner, str) and inner.lstrip().startswith("{"):
+            inner = unpack(inner, f"`{name}`")
+        if isinstance(inner, dict):
+            del fields[name]
+            fields |= named_fields(inner)
+    return fields
+
+
+def _prompt_field(fields: dict[str, Any]) -> str:
+    present = [name for name in PROMPT_FIELDS if name in fields]
+    if not present:
+        raise no_prompt_error(fields)
+    for name in present:
+        value = fields[name]
+        # Beside a `prompt`, `messages` may be empty, `turns` a count and `conversation` an id.
+        is_list = isinstance(value, list) or (isinstance(value, str) and value.lstrip().startswith("["))
+        if name not in _LIST_FIELDS or (is_list and value):
+            return name
+    return present[0]
+
+
+def _prompts(name: str, fields: dict[str, Any], place: str, notes: Notes) -> list[list[Message]]:
+    """The message lists in a record: one, but for a completions request with several prompts."""
+    value = fields[name]
+    if value in (None, "", []):
+        return [[]]
+    if name in _LIST_FIELDS:
+        value = unpack(value, f"`{name}`")
+    elif isinstance(value, str):
+        return [[_user(_instruction(name, fields))]]
+    if not isinstance(value, list):
+        raise ProfileError(f"`{name}` should be {'a list' if name in _LIST_FIELDS else 'text'}.")
+    if value and all(isinstance(item, int) for item in value):
+        raise ProfileError(f"`{name}` holds token ids and no text. Decode them with the model's tokenizer.")
+    if not value or not all(isinstance(item, str) for item in value):
+        return [read_messages(value)]
+    # The Hub's copy of MT-Bench, known by its `prompt_id`, calls its turns `prompt`.
+    if name not in _LIST_FIELDS and "prompt_id" not in fields:
+        return [[_user(text)] for text in value]
+    if len(value) > 1:
+        notes.count("Records whose later turns follow no recorded reply, so only the first is sent", place)
+    return [[_user(value[0])]]
+
+
+def _instruction(name: str, fields: dict[str, Any]) -> str:
+    """The prompt, completed where a benchmark's field is no request by itself. Pops the fields it uses."""
+    text: str = fields[name]
+    if name == "prompt" and "entry_point" in fields:  # HumanEval
+        return (
+            f"Complete this Python function. Reply with the whole function.\n\n```python\n{text.strip()}\n```"
+        )
+    if isinstance(fields.get("test_list"), list):  # MBPP names the function only in its tests.
+        tests = "\n".join(map(str, fields.pop("test_list")))
+        return f"{text}\n\nWrite it in Python. It must pass these tests:\n\n```python\n{tests}\n```"
+    if name in ("instruction", "question"):  # Alpaca, Dolly, SQuAD
+        for extra in ("input", "context"):
+            if isinstance(fields.get(extra), str) and (material := fields.pop(extra)).strip():
+                text = f"{text}\n\n{material}"
+    return text
+
+
+def _user(text: str) -> Message:
+    return {"role": "user", "content": text}
+
+
+def _with_system_prompt(messages: list[Message], fields: dict[str, Any]) -> list[Message]:
+    system = next((fields[name] for name in _SYSTEM_FIELDS if fields.get(name)), None)
+    if system is None:
+        return messages
+    opening = read_messages([{"role": "system", "content": system}])
+    return messages if messages[:1] == opening else opening + messages
+
+
+def _request_lengths(messages: list[Message]) -> tuple[int, ...]:
+    """A transcript, which ends in a reply, holds a request for each reply. Anything else is one request."""
+    first = next(
+        (
+            index
+            for index, message in enumerate(messages)
+            if message["role"] in ("user", "tool") and text_of(message).strip()
+        ),
+        None,
+    )
+    if first is None:
+        return ()
+    if messages[-1]["role"] != "assistant":
+        return (len(messages),)
+    return tuple(
+        index
+        for index in range(first + 1, len(messages))
+        if messages[index]["role"] == "assistant" and messages[index - 1]["role"] != "assistant"
+    )
+
+
+def _session(fields: dict[str, Any]) -> str | None:
+    metadata = fields.get("metadata")
+    for holder in (fields, metadata if isinstance(metadata, dict) else {}):
+        for name in _SESSION_FIELDS:
+            if holder.get(name) not in (None, ""):
+                return str(holder[name]).strip() or None
+    return None
