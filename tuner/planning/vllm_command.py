@@ -1,0 +1,188 @@
+"""The command that runs vLLM, and which vLLM it is."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from spectune.errors import InputError
+
+Platform = Literal["rocm", "cuda", "cpu"]
+
+_OLDEST = (0, 24)
+#: Development builds on the way to 0.24 carry this number. AMD's study ran on one.
+_BEFORE_OLDEST = "0.23.1rc1"
+#: Importing vLLM from a cold network file system takes minutes.
+_VERSION_TIMEOUT_S = 300
+_VERSION = re.compile(r"^(\d+)\.(\d+)\.\S+$", re.MULTILINE)
+_BUILD_TAGS: dict[Platform, str] = {"rocm": r"rocm", "cuda": r"cu\d", "cpu": r"cpu"}
+_CONTAINER_ENGINES = ("docker", "podman", "nerdctl", "docker-compose", "podman-compose")
+# The working directory is taken off the path because the console script would not look there.
+_READ_METADATA = (
+    "import sys; sys.path = [entry for entry in sys.path if entry]; "
+    "from importlib.metadata import version; print(version('vllm')); print(version('torch'))"
+)
+
+
+@dataclass(frozen=True)
+class Vllm:
+    #: The words before `serve`.
+    command: tuple[str, ...]
+    #: As `vllm --version` prints it, such as 0.32.0+rocm723.
+    version: str
+    #: None when the build does not tell.
+    platform: Platform | None
+
+
+def find_vllm(command: str = "vllm") -> Vllm:
+    words = _split(command)
+    _refuse_what_cannot_be_stopped(words)
+    words = [_absolute(word) for word in words]
+    executable = shutil.which(words[0])
+    if executable is None:
+        raise InputError(
+            f"Cannot find vLLM: {_why_not_executable(words[0])}. Run spectune where vLLM is installed, "
+            "such as in vLLM's image (see docs/rocm.md), or give its path with --vllm."
+        )
+    installed = _installed_versions(Path(executable)) if len(words) == 1 else []
+    versions = installed or [_printed_version(words)]
+    _refuse_old(versions[0])
+    return Vllm(tuple(words), versions[0], _platform(versions))
+
+
+def _split(command: str) -> list[str]:
+    try:
+        words = [command] if Path(command).is_file() else shlex.split(command)
+    except (ValueError, OSError) as error:
+        raise InputError(f"Cannot read --vllm: {error}. Quote it as you would in a shell.") from None
+    if not words:
+        raise InputError("--vllm is empty. Give the command that runs vLLM, or leave the option out.")
+    if assignment := re.match(r"(\w+)=", words[0]):
+        raise InputError(f"--vllm does not run in a shell. Export {assignment[1]} before running spectune.")
+    return words
+
+
+def _refuse_what_cannot_be_stopped(words: list[str]) -> None:
+    names = [Path(word).name for word in words]
+    # Only a wrapper that is followed by a command can put the engine's name further along.
+    candidates = names if names[0] in ("sudo", "env") else names[:1]
+    if engine := next((name for name in candidates if name in _CONTAINER_ENGINES), None):
+        raise InputError(
+            f"--vllm cannot go through {engine}: the container would outlive spectune and hold the GPUs. "
+            "Run spectune inside the container. From spectune's source folder:\n\n"
+            + _container_commands(engine.removesuffix("-compose"), words)
+        )
+    if names[0] == "sudo":
+        raise InputError(
+            "--vllm cannot go through sudo: spectune could not stop the server. "
+            "Run spectune as the user who runs vLLM."
+        )
+    if "serve" in words[1:]:
+        raise InputError(
+            "--vllm takes only the words before `serve`. Give the model with --model, "
+            "and the server's arguments after `--`."
+        )
+
+
+def _container_commands(engine: str, words: list[str]) -> str:
+    """Of the user's words only the image is repeated, since the others may hold secrets."""
+    images = (word for word in words if re.fullmatch(r"([\w.:-]+/)*(vllm|rocm)/vllm[\w.:@-]*", word))
+    image = next(images, "YOUR_VLLM_IMAGE")
+    is_nvidia = any(word.startswith("--gpus") or "nvidia" in word for word in words)
+    if not is_nvidia:
+        devices = "--device /dev/kfd --device /dev/dri --group-add video --security-opt seccomp=unconfined"
+    else:
+        devices = "--device nvidia.com/gpu=all" if engine == "podman" else "--gpus all"
+    engine = f"sudo {engine}" if Path(words[0]).name == "sudo" else engine
+    return (
+        f"  {engine} build --build-arg VLLM_IMAGE={image} -t spectune .\n"
+        f"  {engine} run --rm -it --init --ipc=host \\\n"
+        f"    {devices} \\\n"
+        '    -v ~/.cache/huggingface:/root/.cache/huggingface -v "$PWD":/work -e HF_TOKEN \\\n'
+        "    spectune optimize --model MODEL"
+    )
+
+
+def _absolute(word: str) -> str:
+    """Links are not followed, because a virtual environment's Python is one."""
+    path = Path(os.path.expanduser(word))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
+    is_path = "/" in word or path.suffix == ".py"
+    return str(path.absolute()) if is_path and os.path.exists(path) else word  # noqa: PTH110 (never raises)
+
+
+def _why_not_executable(word: str) -> str:
+    if "/" not in word:
+        return f"`{word}` is not on PATH"
+    return f"{word} is not an executable file" if Path(word).exists() else f"{word} does not exist"
+
+
+def _installed_versions(executable: Path) -> list[str]:
+    """vLLM's and torch's versions, where the command is a console script. This avoids importing them."""
+    with suppress(OSError, subprocess.TimeoutExpired), executable.open(errors="replace") as script:
+        shebang, _, source = script.read(4096).partition("\n")
+        if re.match(r"#!.*python", shebang) and "vllm.entrypoints" in source:
+            printed = _run([*shebang[2:].split(), "-c", _READ_METADATA]).stdout
+            return [found[0] for found in _VERSION.finditer(printed)]
+    return []
+
+
+def _printed_version(words: list[str]) -> str:
+    try:
+        done = _run([*words, "--version"])
+    except subprocess.TimeoutExpired:
+        cause = f"no answer in {_VERSION_TIMEOUT_S} s"
+    except FileNotFoundError:
+        cause = "the interpreter on its first line does not exist"
+    except OSError as error:
+        cause = str(error)
+    else:
+        # Log lines may come before the version.
+        if done.returncode == 0 and (found := list(_VERSION.finditer(done.stdout))):
+            return found[-1][0]
+        last_line = (done.stderr.strip() or done.stdout.strip()).rpartition("\n")[2][:300]
+        cause = last_line if done.returncode and last_line else "it printed no version of vLLM"
+    raise InputError(
+        f"vLLM does not work: `{words[0]}{' ...' * (len(words) > 1)} --version` failed: {cause.rstrip('.')}. "
+        "Repair that installation, or name another with --vllm."
+    )
+
+
+def _run(command: Sequence[str]) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        command,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=_VERSION_TIMEOUT_S,
+        check=False,
+    )
+
+
+def _refuse_old(version: str) -> None:
+    release = tuple(int(part) for part in version.split(".")[:2])
+    if release >= _OLDEST or version.startswith(_BEFORE_OLDEST):
+        return
+    if version.startswith("0.1.dev"):
+        raise InputError(
+            f"vLLM calls itself {version}, as it does when built without its git tags, so its features are "
+            "unknown. Build it again after `git fetch --tags`, or with VLLM_VERSION_OVERRIDE set."
+        )
+    raise InputError(
+        f"vLLM {version} is too old: spectune needs {_OLDEST[0]}.{_OLDEST[1]} or newer. "
+        "Upgrade it, or name a newer one with --vllm."
+    )
+
+
+def _platform(versions: list[str]) -> Platform | None:
+    for version in versions:
+        for platform, tag in _BUILD_TAGS.items():
+            if re.search(rf"[+.]{tag}", version):
+                return platform
+    return None
