@@ -12,6 +12,7 @@ from spectune.search_spaces.configs import (
     draft_kind,
     embeds_dspark,
     find,
+    is_kind,
     layer_count,
     mtp_layers,
 )
@@ -85,6 +86,8 @@ def no_built_in_head(method: str, target: Config) -> str | None:
 def native_mtp_doubt(target: Target, runtime: Runtime) -> str | None:
     """Why a declared MTP head will probably not load."""
     types = [str(name) for name in (target.config.get("model_type"), find(target.config, "model_type"))]
+    if is_kind(target.config, "MiMo"):  # vLLM knows this family by its architecture.
+        types.append("mimo")
     since = next((MTP_FAMILIES[name] for name in types if name in MTP_FAMILIES), None)
     if since is None and runtime.release <= NEWEST and not count(target.config, "num_mtp_layers"):
         return f"vLLM is not known to run the MTP head of {types[0]} models"

@@ -44,7 +44,7 @@ MTP_FAMILIES: Mapping[str, Release] = {
         (
             *("deepseek_v3", "deepseek_v32", "deepseek_v4", "ernie4_5_moe", "exaone4_5", "exaone_moe"),
             *("glm4_moe", "glm4_moe_lite", "glm_moe_dsa", "glm_ocr", "hy_v3", "intern_s2_preview"),
-            *("longcat_flash", "mimo", "mimo_v2", "mimo_v2_flash", "minimax_m3_vl", "nemotron_h"),
+            *("longcat_flash", "mimo", "minimax_m3_vl", "nemotron_h"),
             *("nemotron_h_puzzle", "pangu_ultra_moe", "qwen3_5", "qwen3_5_moe", "qwen3_next"),
             *("step3p5", "step3p7"),
         ),

@@ -48,7 +48,7 @@ def drafter_from_config(speculative_config: Mapping[str, Any], space: Space) -> 
     length = _default_length(method, config, options, space) if length is None else length
     if isinstance(length, bool) or not str(length).isdecimal() or int(length) < 1:
         raise SpaceError(
-            'The deployment\'s speculative config needs "num_speculative_tokens", a whole number from 1. Add it.'
+            'The deployment\'s speculative config needs "num_speculative_tokens", a whole number from 1.'
         )
 
     own = Drafter(method, draft, (int(length),), revision, options, source="your deployment")
