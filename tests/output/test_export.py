@@ -1,0 +1,168 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from spectune.errors import InputError
+from spectune.output.export import FORMATS, export, render_config, write_exports
+from tests.output.results import EAGLE, MODEL, STUDIES, interval, rejected, won
+
+AWKWARD = 'it\'s "$HOME" `echo x` $(echo y) \\ ;\nsecond line'
+
+
+def comments(text):
+    return " ".join(line.lstrip("# ") for line in text.splitlines() if line.startswith("#"))
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Run a script with a `vllm` on PATH that prints its arguments and environment."""
+    program = tmp_path / "bin dir" / "vllm"
+    program.parent.mkdir()
+    program.write_text(
+        f"#!{sys.executable} -S\nimport json, os, sys\nprint(json.dumps([sys.argv[1:], dict(os.environ)]))"
+    )
+    program.chmod(0o755)
+
+    def run(*command, **env):
+        path = f"{program.parent}:{os.defpath}"
+        return subprocess.run(command, env={"PATH": path, **env}, cwd="/", capture_output=True, text=True)
+
+    run.program = program
+    return run
+
+
+@pytest.mark.parametrize(
+    ("config", "written"),
+    [
+        ({"enable_prefix_caching": False}, {"no-enable-prefix-caching": True}),
+        ({"disable-log-stats": False, "no-enforce-eager": False}, {}),
+        ({"seed": None, "middleware": []}, {}),
+        (
+            {"seed": 0, "revision": "1e3", "tokenizer": "no"},
+            {"seed": 0, "revision": "1e3", "tokenizer": "no"},
+        ),
+        ({"lora-modules": [{"name": "a"}, "b=c"]}, {"lora-modules": ['{"name": "a"}', "b=c"]}),
+        ({"hf_overrides": {"a_b": False, "c": None}}, {"hf-overrides": {"a_b": False, "c": None}}),
+        ({"hf_overrides.a_b": False}, {"hf-overrides.a_b": "false"}),
+    ],
+)
+def test_config_is_written_as_every_vllm_reads_it(config, written):
+    assert yaml.safe_load(render_config({"model": "m", **config})) == {"model": "m", **written}
+
+
+def test_yaml_says_what_the_answer_holds_for():
+    study = won(greedy_only=True, warnings=["The baseline drifted."], secret_variables=["VLLM_API_KEY"])
+    text = export(study, "yaml")
+    assert yaml.safe_load(text) == study.trials[3].server_config
+    for words in (
+        "1.84x (95% interval 1.78 to 1.90)",
+        "confirmed by fresh launches",
+        "only a sample",
+        "2 x Made-up GPU (gfx942), vLLM 0.32.0",
+        "greedy traffic only",
+        "The baseline drifted.",
+        "VLLM_ROCM_USE_AITER=1",
+        "VLLM_API_KEY",
+    ):
+        assert words in comments(text)
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(st.text(st.sampled_from("a: #\n\r\x00\x1b\x85\u2028\ufeff\ufffeé"), max_size=150))
+def test_any_text_in_the_header_stays_a_comment(text):
+    study = won(warnings=[text], model=text, env={"VLLM_X": text})
+    assert yaml.safe_load(export(study, "yaml")) == study.trials[3].server_config
+
+
+def test_baseline_answer_has_no_speculative_config():
+    text = export(STUDIES["baseline wins"](), "yaml")
+    assert text.startswith("# Do not speculate.")
+    assert yaml.safe_load(text) == {"model": MODEL, "tensor-parallel-size": 2}
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_another_trial_is_labelled_unconfirmed(format):
+    text = export(won(), format, trial=4)
+    assert "unconfirmed" in text
+    assert "1.84x" not in text
+    assert "ngram" in text
+
+
+def test_json_is_confirmed_only_for_the_answer():
+    exports = {number: json.loads(export(won(), "json", trial=number)) for number in (None, 1, 3, 7)}
+    assert [each["confirmed"] for each in exports.values()] == [True, False, True, True]
+    assert exports[None]["speculative_config"] == won().speculative_config
+    assert not json.loads(export(won(confirmed=False, speedup=interval(1.9)), "json"))["confirmed"]
+
+
+@pytest.mark.parametrize(
+    ("study", "options", "message"),
+    [
+        ("winner", {"trial": 5}, "was rejected.*unlikely.*logs/5.log"),
+        ("winner", {"trial": 6}, "failed.*out of memory"),
+        ("winner", {"trial": 99}, "no trial 99"),
+        ("winner", {"image": "mine"}, "only to --format compose"),
+        ("winner", {"format": "toml"}, "Choose from yaml"),
+        ("unfinished", {}, "no answer yet.*--trial 1"),
+        ("empty", {}, "no answer yet"),
+    ],
+)
+def test_refusals_name_the_cause(study, options, message):
+    with pytest.raises(InputError, match=message):
+        export(STUDIES[study](), **{"format": "yaml", **options})
+
+
+def test_trial_rejected_in_confirmation_is_refused_by_its_search_number():
+    study = won()
+    study.confirmation.append(rejected(9, EAGLE, 2))
+    with pytest.raises(InputError, match="Trial 1 cannot be exported"):
+        export(study, "yaml", trial=1)
+
+
+@pytest.mark.parametrize("method", ["synthetic", "fly"])
+def test_lossy_acceptance_is_never_exported(method, tmp_path):
+    study = won(drafter=EAGLE.with_options({"rejection_sample_method": method}))
+    with pytest.raises(InputError, match=method):
+        write_exports(study, tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_serve_script_works_from_anywhere_and_passes_arguments_on(tmp_path, run):
+    folder = tmp_path / "my study's $folder"
+    folder.mkdir()
+    write_exports(won(env={"VLLM_X": AWKWARD}, warnings=["one\nexit 3"]), folder)
+    (tmp_path / "link").symlink_to(folder / "serve.sh")
+    arguments, env = json.loads(run(tmp_path / "link", "--port", "a b").stdout)
+    assert arguments == ["serve", "--config", str(folder / "vllm.yaml"), "--port", "a b"]
+    assert env["VLLM_X"] == AWKWARD
+
+
+def test_serve_script_runs_the_program_that_vllm_names(tmp_path, run):
+    write_exports(won(), tmp_path)
+    moved = run.program.rename(run.program.with_name("other"))
+    assert json.loads(run(tmp_path / "serve.sh", VLLM=str(moved)).stdout)[0][0] == "serve"
+
+
+@pytest.mark.parametrize("env", [{}, {"VLLM_API_KEY": ""}])
+def test_keyed_deployment_never_comes_up_open(tmp_path, run, env):
+    write_exports(won(secret_variables=["VLLM_API_KEY"]), tmp_path)
+    refused = run(tmp_path / "serve.sh", **env)
+    assert (refused.returncode, refused.stdout) == (2, "")
+    assert "VLLM_API_KEY" in refused.stderr
+    assert json.loads(run(tmp_path / "serve.sh", VLLM_API_KEY="key").stdout)[1]["VLLM_API_KEY"] == "key"
+
+
+def test_shell_export_needs_no_other_file(run):
+    study = won(settings={"served-model-name": [AWKWARD, "b"], "enable-prefix-caching": False})
+    arguments, _ = json.loads(run("sh", "-c", export(study, "shell")).stdout)
+    assert arguments == [
+        *("serve", MODEL, "--tensor-parallel-size", "2"),
+        *("--speculative-config", json.dumps(study.speculative_config)),
+        *("--served-model-name", AWKWARD, "b", "--no-enable-prefix-caching"),
+    ]

@@ -1,0 +1,105 @@
+"""The end of a run, in the terminal."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from spectune.output import comparison, verdict
+from spectune.output.result import Result, TrialResult
+
+MOST_ROWS = 10
+
+
+def print_summary(result: Result, folder: Path, console: Console) -> None:
+    """Details first, so that the verdict and the command stay on the screen."""
+    _print_trials(result, console)
+    if reasons := comparison.reasons(result):
+        console.print()
+        console.print(_text(" ".join(reasons)))
+    _print_unusable(result, folder, console)
+    if costs := comparison.costs(result):
+        rows = ([cost.name, cost.baseline, cost.winner, cost.change] for cost in costs)
+        _print_table(console, ["What speculation cost", "Baseline", "Winner", "Change"], rows)
+    if result.notes:
+        console.print()
+    for note in result.notes:
+        console.print(_text(f"Note: {note}"))
+
+    answer = verdict.answer(result)
+    console.print()
+    console.print(_text(verdict.headline(result), "bold green" if answer else "bold yellow"))
+    for sentence in verdict.evidence(result):
+        console.print(_text(sentence))
+    for name, text in verdict.scope(result).items():
+        console.print(_text(f"{name}: {text}"))
+    for warning in verdict.warnings(result):
+        console.print(_text(f"Warning: {warning}", "yellow"))
+
+    console.print()
+    _print_unbroken(console, f"Report:   {folder / 'report.html'}")
+    if answer:
+        # A bare name would be looked up on PATH, and a leading dash read as an option.
+        script = folder / "serve.sh" if folder.is_absolute() else f"./{folder / 'serve.sh'}"
+        secrets = "".join(f"{name}=... " for name in result.secret_variables)
+        _print_unbroken(console, f"Serve it: {secrets}{shlex.quote(str(script))}", "bold")
+
+
+def _print_trials(result: Result, console: Console) -> None:
+    ranked = verdict.ranked_trials(result)
+    shown = [
+        trial
+        for rank, trial in enumerate(ranked)
+        if rank < MOST_ROWS or trial.number == result.winner or trial.speculative_config is None
+    ]
+    if not shown:
+        return
+    headings = ["Drafter", "K", "Speed-up (95%)", "Trial", "Status"]
+    _print_table(console, headings, (_trial_row(result, trial) for trial in shown))
+    if len(ranked) > len(shown):
+        console.print(_text(f"{verdict.count(len(ranked) - len(shown), 'slower trial')} in trials.csv."))
+
+
+def _trial_row(result: Result, trial: TrialResult) -> list[str]:
+    return [
+        trial.drafter,
+        str(comparison.length(trial) or "-"),
+        verdict.trial_ratio(trial),
+        str(trial.number),
+        verdict.standing(result, trial),
+    ]
+
+
+def _print_unusable(result: Result, folder: Path, console: Console) -> None:
+    unusable = verdict.unusable_trials(result)
+    if unusable:
+        console.print()
+    for trial in unusable[:MOST_ROWS]:
+        console.print(_text(f"Trial {trial.number}, {trial.label}, {trial.status}: {trial.reason}"))
+        _print_unbroken(console, f"  Log: {folder / trial.log}")
+    if len(unusable) > MOST_ROWS:
+        console.print(_text(f"{len(unusable) - MOST_ROWS} more were rejected or failed: see the report."))
+
+
+def _print_table(console: Console, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column(headings[0], overflow="fold")
+    for heading in headings[1:]:
+        table.add_column(heading, justify="right", no_wrap=True)
+    for row in rows:
+        table.add_row(*map(_text, row))
+    console.print()
+    console.print(table)
+
+
+def _print_unbroken(console: Console, line: str, style: str = "") -> None:
+    """For paths and commands, which must survive being copied."""
+    console.print(_text(line, style), soft_wrap=True)
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(verdict.printable(text), style)

@@ -1,0 +1,188 @@
+"""What a result means, in the words that the terminal, the report and the exports share."""
+
+import shlex
+
+from spectune.output.result import Interval, Result, TrialResult
+
+GREEDY_ONLY = (
+    "For greedy traffic only: this config corrupts sampled output. The export makes temperature 0 the "
+    "server's default, and clients must not ask for a higher one."
+)
+SPEED_NAMES = {"throughput": "throughput", "latency": "speed per request", "goodput": "goodput"}
+
+
+def launches(result: Result) -> list[TrialResult]:
+    return [*result.trials, *result.confirmation]
+
+
+def winning_trial(result: Result) -> TrialResult | None:
+    """The answer, or in an unfinished study the best so far."""
+    return next((trial for trial in launches(result) if trial.number == result.winner), None)
+
+
+def answer(result: Result) -> TrialResult | None:
+    return winning_trial(result) if result.finished else None
+
+
+def is_unusable(trial: TrialResult) -> bool:
+    return trial.status in ("rejected", "failed")
+
+
+def unusable_trials(result: Result) -> list[TrialResult]:
+    return [trial for trial in launches(result) if is_unusable(trial)]
+
+
+def ranked_trials(result: Result) -> list[TrialResult]:
+    """The search's usable trials, fastest first."""
+    return sorted((trial for trial in result.trials if not is_unusable(trial)), key=speed, reverse=True)
+
+
+def speed(trial: TrialResult) -> float:
+    if trial.speedup:
+        return trial.speedup.value
+    return 0.0 if trial.speculative_config else 1.0
+
+
+def standing(result: Result, trial: TrialResult) -> str:
+    if trial.number == result.winner:
+        return "winner" if result.finished else "best so far"
+    return "over limits" if trial.status == "complete" and trial.meets_limits is False else trial.status
+
+
+def printable(text: str) -> str:
+    """One line with no control characters, which could end a comment or drive a terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def count(number: int, singular: str, plural: str | None = None) -> str:
+    return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def ratio(interval: Interval) -> str:
+    return f"{interval.value:.2f}x (95% interval {interval.low:.2f} to {interval.high:.2f})"
+
+
+def short_ratio(interval: Interval | None) -> str:
+    return f"{interval.value:.2f}x ({interval.low:.2f}-{interval.high:.2f})" if interval else "-"
+
+
+def trial_ratio(trial: TrialResult) -> str:
+    if is_unusable(trial):
+        return "-"
+    return short_ratio(trial.speedup) if trial.speculative_config else "1.00x"
+
+
+def headline(result: Result) -> str:
+    winner = winning_trial(result)
+    if winner is None:
+        failed = result.trials and all(map(is_unusable, result.trials))
+        return "No answer: no launch gave a usable measurement" if failed else "No answer yet"
+    if not result.finished:
+        return f"No answer yet. Best so far: {winner.label}"
+    if result.decision == "keep":
+        return f"Keep your speculative config: {winner.label}"
+    if result.decision == "change":
+        if winner.speculative_config is None:
+            return "Remove your speculative config"
+        return f"Change your speculative config to {winner.label}"
+    return f"Use {winner.label}" if winner.speculative_config else "Do not speculate"
+
+
+def evidence(result: Result) -> list[str]:
+    """The sentences under the headline: the gain, and how far it can be trusted."""
+    winner = winning_trial(result)
+    if winner is None:
+        if unusable_trials(result):
+            return ["Mend the cause of the failure, then run the same command with --retry-failed."]
+        return ["Nothing has been measured. If the study has stopped, run the same command to resume it."]
+    sentences = []
+    if winner.speculative_config:
+        trust = "confirmed by fresh launches" if result.confirmed else "not confirmed"
+        sentences.append(f"{_gain(result, result.speedup)}, {trust}.")
+    else:
+        sentences.append(_why_baseline(result))
+    if not result.finished:
+        sentences.append("The study has not finished. If it has stopped, run the same command to resume it.")
+    elif result.decision == "keep":
+        sentences.append("No candidate was clearly faster than the config you have.")
+    elif result.versus_incumbent:
+        sentences.append(f"Against the config you have now: {ratio(result.versus_incumbent)}.")
+    return sentences
+
+
+def side_trial_evidence(result: Result, trial: TrialResult) -> list[str]:
+    """The same for a trial that is exported although it is not the answer."""
+    sentences = [f"Trial {trial.number}, {trial.label}: unconfirmed, and not the study's answer."]
+    if trial.speculative_config is None:
+        return sentences
+    if trial.speedup:
+        sentences.append(f"{_gain(result, trial.speedup)} in one launch.")
+    if trial.output_check == "unchecked":
+        sentences.append("Its output was not checked.")
+    elif not any(result.traffic.temperatures):
+        sentences.append("Its output was checked at temperature 0 only.")
+    if result.greedy_only:
+        sentences.append("The study's answer corrupts sampled output, and this config may do so too.")
+    return sentences
+
+
+def traffic(result: Result) -> str:
+    used = result.traffic
+    parts = [count(used.conversations, "conversation"), " / ".join(used.loads)]
+    if used.temperatures:
+        low, high = min(used.temperatures), max(used.temperatures)
+        parts.append(f"temperature {low:g}" + (f" to {high:g}" if high > low else ""))
+    if used.limits:
+        parts.append(f"within {' and '.join(used.limits)}")
+    text = f"{used.profile} ({', '.join(parts)})."
+    if used.too_long:
+        text += f" Left out as too long for the model's context: {used.too_long:,}."
+    if used.is_sample:
+        text += " This is only a sample: give --profile your own prompts before you deploy."
+    return text
+
+
+def hardware(result: Result) -> str:
+    machine = result.machine
+    gpus = f"{machine.gpus_per_server} x " if machine.gpus_per_server else ""
+    architecture = f" ({machine.architecture})" if machine.architecture else ""
+    return f"{gpus}{machine.device}{architecture}, vLLM {machine.vllm_version}"
+
+
+def scope(result: Result) -> dict[str, str]:
+    """What the verdict holds for."""
+    return {"Model": result.model, "Traffic": traffic(result), "Hardware": hardware(result)}
+
+
+def warnings(result: Result) -> list[str]:
+    return [GREEDY_ONLY, *result.warnings] if result.greedy_only else result.warnings
+
+
+def needs(result: Result, trial: TrialResult) -> list[str]:
+    """What a server needs beside its config file."""
+    lines = []
+    if trial.env:
+        settings = " ".join(f"{name}={shlex.quote(value)}" for name, value in trial.env.items())
+        lines.append(f"Needs this environment, which a config file cannot set: {settings}")
+    if result.secret_variables:
+        lines.append(f"Needs these secrets in the environment: {', '.join(result.secret_variables)}")
+    return lines
+
+
+def _gain(result: Result, speedup: Interval) -> str:
+    return f"{SPEED_NAMES[result.objective].capitalize()} is {ratio(speedup)} of the baseline's"
+
+
+def _why_baseline(result: Result) -> str:
+    candidates = [trial for trial in result.trials if trial.speculative_config]
+    if not candidates:
+        return "Only the baseline was measured."
+    if all(map(is_unusable, candidates)):
+        return f"Every candidate ({len(candidates)} tried) was rejected or failed, which leaves the baseline."
+    return "No usable candidate was clearly better than the baseline."
