@@ -13,7 +13,7 @@ from spectune.profiles.fields import MAX_RECORD_SIZE, TOO_LARGE
 from spectune.profiles.json_stream import json_records
 from spectune.profiles.notes import Notes
 from spectune.profiles.profile import ProfileError
-from spectune.profiles.tables import delimited_records, is_header, parquet_records
+from spectune.profiles.tables import delimited_records, is_code_fence, is_header, parquet_records
 
 _PIECE_SIZE = 1 << 16
 _STARTS_AS_JSON = re.compile(r'\s*(?:\{\s*(?:"|$)|\[\s*(?:["{\[]|$))')
@@ -64,14 +64,20 @@ def _text_records(pieces: Iterator[str], name: Path, notes: Notes) -> Iterator[t
     pieces = chain(("\n" for _ in range(blank_lines)), [first], pieces)
     if name.suffix in (".json", ".jsonl", ".ndjson") or _STARTS_AS_JSON.match(first):
         yield from json_records(pieces)
-    # Excel saves tab-separated tables as .txt.
-    elif name.suffix in (".csv", ".tsv") or (("\t" in first or name.suffix != ".txt") and is_header(first)):
+    elif name.suffix in (".csv", ".tsv") or _is_plainly_header(first):
         yield from delimited_records(_lines(pieces), notes)
     else:
         for number, line in enumerate(_lines(pieces), 1):
-            if line.strip():
+            if is_code_fence(line):
+                notes.count("Markdown fences, skipped", f"line {number}")
+            elif line.strip():
                 notes.count("Lines of plain text, each read as one prompt", f"line {number}")
                 yield f"line {number}", line.strip()
+
+
+def _is_plainly_header(line: str) -> bool:
+    """Excel saves tables as .txt too. A prompt such as "Question, what is this?" is no header."""
+    return is_header(line) and ("\t" in line or " " not in line.strip())
 
 
 def _pieces(text: IO[str]) -> Iterator[str]:

@@ -16,7 +16,7 @@ _READ_AHEAD = 1 << 18
 _GAP = re.compile(r"[\s,\ufeff]*")
 _MESSAGE_LIST = re.compile(r'\[\s*\{\s*"(?:role|content|from|value)"')
 # Python writes a missing number as NaN.
-_DECODER = json.JSONDecoder(parse_constant=lambda _: None)
+_DECODER = json.JSONDecoder(parse_constant=lambda name: None if name == "NaN" else float(name))
 #: An error this near the end of the buffer may be only a literal or an escape that was cut in two.
 _LONGEST_TOKEN = 16
 

@@ -67,6 +67,8 @@ def read_profile(source: str, overrides: Mapping[str, Any]) -> Reading:
         how = "an even sample" if len(groups) == 1 else "an even sample that keeps to the sources' weights"
         notes.append(f"{len(conversations):,} of {counts['conversations']:,} conversations are used: {how}.")
     is_sample = source in builtin_paths() or all(entry.path in builtin_paths() for entry in spec.sources)
+    # The name goes into comments and onto the terminal, where a line break or an escape would act.
+    name = "".join(char if char.isprintable() else " " for char in name)
     profile = Profile(name, conversations, spec.load_levels(), spec.limits(), is_sample, tuple(notes))
     return Reading(profile, first[:FIRST_REQUESTS], counts)
 

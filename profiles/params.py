@@ -123,13 +123,15 @@ _ALIASES = {
     "max_completion_tokens": "max_tokens",
 }
 PARAM_FIELDS = frozenset(_ALIASES)
+#: How pandas, R and databases write a missing value into a table.
+_MISSING = (None, "", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null")
 
 
 def read_params(fields: Mapping[str, Any]) -> dict[str, Any]:
     """The generation settings among a record's fields. Empty ones count as not stated."""
     if PARAM_FIELDS.isdisjoint(fields):
         return {}
-    stated = {name: fields[alias] for alias, name in _ALIASES.items() if fields.get(alias) not in (None, "")}
+    stated = {name: fields[alias] for alias, name in _ALIASES.items() if fields.get(alias) not in _MISSING}
     try:
         return Params.model_validate(stated).stated()
     except ValidationError as error:

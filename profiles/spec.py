@@ -62,7 +62,7 @@ class _Load(_Section):
 
 
 class Spec(_Defaults):
-    name: str | None = Field(None, pattern=r"^[^\p{C}]+$")
+    name: str | None = None
     description: str = ""
     sources: Annotated[list[Source], OneOrMore] = Field(min_length=1, max_length=100)
     loads: Annotated[list[_Load], OneOrMore] = []

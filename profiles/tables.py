@@ -1,6 +1,7 @@
 """Rows of CSV, TSV and Parquet files as records."""
 
 import csv
+import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import IO, Any
@@ -27,6 +28,10 @@ def is_header(line: str) -> bool:
     return not {*PROMPT_FIELDS, *ENVELOPE_FIELDS}.isdisjoint(_split_header(line)[1])
 
 
+def is_code_fence(line: str) -> bool:
+    return bool(re.fullmatch(r"```\w*\s*", line))
+
+
 def delimited_records(lines: Iterator[str], notes: Notes) -> Iterator[tuple[str, Any]]:
     top = list(islice(lines, _HEADER_WITHIN_LINES))
     above = next((index for index, line in enumerate(top) if is_header(line)), None)
@@ -41,14 +46,15 @@ def delimited_records(lines: Iterator[str], notes: Notes) -> Iterator[tuple[str,
     if len(set(filled)) < len(filled):
         raise ProfileError(f"line {above + 1}: two columns have the same name. Rename one.")
 
-    for place, cells in _rows(chain(top[above + 1 :], lines), delimiter, first_line=above + 2):
+    is_padded = f"{delimiter} " in top[above] or f" {delimiter}" in top[above]
+    for place, cells in _rows(chain(top[above + 1 :], lines), delimiter, is_padded, first_line=above + 2):
         if any(cell.strip() for cell in cells[len(names) :]):
             raise ProfileError(
                 f"{place}: the row has {len(cells)} cells and the header has {len(names)}. "
                 f"Put double quotes around text that holds {delimiter!r}."
             )
-        if [cell.strip().lower().replace(" ", "_") for cell in cells] == names:
-            notes.count("Repeats of the header, skipped", place)
+        if _is_decoration(cells, names):
+            notes.count("Repeated headers, totals and Markdown fences, skipped", place)
         elif any(cell.strip() for cell in cells):
             cells += [""] * (len(names) - len(cells))
             yield place, {name: cell for name, cell in zip(names, cells, strict=False) if name}
@@ -75,14 +81,22 @@ def _split_header(line: str) -> tuple[str, list[str]]:
     return delimiter, [field_name(cell) for cell in cells]
 
 
-def _rows(lines: Iterator[str], delimiter: str, first_line: int) -> Iterator[tuple[str, list[str]]]:
+def _is_decoration(cells: list[str], names: list[str]) -> bool:
+    words = [cell.strip().lower().replace(" ", "_") for cell in cells]
+    return bool(words) and (words == names or words[0] == "total" or is_code_fence(words[0]))
+
+
+def _rows(
+    lines: Iterator[str], delimiter: str, is_padded: bool, first_line: int
+) -> Iterator[tuple[str, list[str]]]:
+    """Spaces around a cell are part of the prompt, unless the header has them too."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_SIZE))
     # Without `strict`, one unclosed quote would swallow the rows after it.
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=is_padded, strict=True)
     place = f"line {first_line}"
     try:
         for cells in reader:
-            yield place, cells
+            yield place, [cell.strip(" ") for cell in cells] if is_padded else cells
             place = f"line {first_line + reader.line_num}"
     except csv.Error as error:
         if "field limit" in str(error):

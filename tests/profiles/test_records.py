@@ -1,0 +1,203 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spectune.profiles.profile import ProfileError, Request
+from tests.profiles.prompt_files import assistant, last_texts, load, noted, prompts, seeded, user
+
+SYSTEM = {"role": "system", "content": "Be brief."}
+TOOL = {"name": "tide", "parameters": {"type": "object", "properties": {"port": {}, "day": {}}}}
+
+
+def only_request(tmp_path, record):
+    ((request,),) = load(tmp_path, [record]).conversations
+    return request
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        "Hello",
+        [user("Hello")],
+        {"prompt": "Hello", "text": "a reply"},
+        {"Question": "Hello", "answer": "4"},
+        {"problem": "Hello", "solution": "4"},
+        {"prompt": [user("Hello")]},
+        {"messages": [user("Hello"), assistant("Hi")]},
+        {"messages": json.dumps([user("Hello")])},
+        {"messages": None, "turns": 3, "conversation": "c-17", "prompt": "Hello"},
+        {
+            "conversations": [{"from": "human", "value": "Hello"}, {"from": "gpt", "value": "Hi"}],
+            "tools": "[]",
+        },
+        {"custom_id": "1", "url": "/v1/completions", "body": {"prompt": "Hello"}},
+        {"request": {"body": json.dumps({"messages": [user("Hello")]})}, "response": {"text": "Hi"}},
+    ],
+)
+def test_each_shape_gives_the_same_request(tmp_path, record):
+    assert only_request(tmp_path, record) == Request((user("Hello"),), {"max_tokens": 1024})
+
+
+def test_a_batch_request_keeps_only_what_changes_generation(tmp_path):
+    kept = {
+        "temperature": 0,
+        "top_p": 0.9,
+        "stop": ["END"],
+        "tools": [{"type": "function", "function": TOOL}],
+        "tool_choice": "none",
+        "parallel_tool_calls": False,
+        "response_format": {"type": "json_object"},
+        "reasoning_effort": "low",
+    }
+    thinking = {"chat_template_kwargs": {"enable_thinking": False}}
+    dropped = {"model": "m", "stream": True, "n": 2, "user": "u", "cache_salt": "s", "logprobs": True}
+    body = {
+        "messages": [SYSTEM, user("Hi")],
+        "max_completion_tokens": 50,
+        "max_tokens": 9,
+        "extra_body": thinking,
+    }
+    profile = load(
+        tmp_path, [{"custom_id": "a", "url": "/v1/chat/completions", "body": body | kept | dropped}]
+    )
+    ((request,),) = profile.conversations
+    assert request == Request((SYSTEM, user("Hi")), kept | thinking | {"max_tokens": 50})
+    assert list(request.params["tools"][0]["function"]["parameters"]["properties"]) == ["port", "day"]
+    assert "not sent: cache_salt, custom_id, logprobs, model, n, stream, url, user." in noted(profile)
+
+
+def test_embedding_requests_are_skipped_and_counted(tmp_path):
+    profile = load(tmp_path, [{"custom_id": "a", "url": "/v1/embeddings", "body": {"input": "x"}}, "Hello"])
+    assert prompts(profile) == ["Hello"]
+    assert "other than completions, skipped: 1 (line 1)" in noted(profile)
+
+
+def test_a_transcript_is_one_request_for_each_reply(tmp_path):
+    messages = [
+        SYSTEM,
+        assistant("Welcome"),
+        user("a"),
+        assistant("A"),
+        user("b"),
+        assistant("B"),
+        assistant("C"),
+    ]
+    (turns,) = load(tmp_path, [{"messages": messages}]).conversations
+    assert [list(request.messages) for request in turns] == [messages[:3], messages[:5]]
+
+
+def test_a_logged_request_with_history_is_sent_once_as_it_was(tmp_path):
+    messages = (user("example"), assistant("answer"), user("real question"))
+    assert only_request(tmp_path, {"messages": messages}).messages == messages
+
+
+def test_sharegpt_tool_turns_become_openai_tool_messages(tmp_path):
+    turns = [
+        ("human", "High tide?"),
+        ("function_call", '{"name": "tide", "arguments": {"port": "Brest"}}'),
+        ("observation", '{"at": "09:10"}'),
+        ("gpt", "At 09:10."),
+    ]
+    record = {
+        "system": "Be brief.",
+        "conversations": [{"from": speaker, "value": value} for speaker, value in turns],
+        "tools": json.dumps([TOOL]),
+    }
+    ((first, second),) = load(tmp_path, [record]).conversations
+    call = {
+        "id": "c00002000",
+        "type": "function",
+        "function": {"name": "tide", "arguments": '{"port":"Brest"}'},
+    }
+    assert first.params["tools"] == [{"type": "function", "function": TOOL}]
+    assert second.messages == (
+        SYSTEM,
+        user("High tide?"),
+        {"role": "assistant", "content": "", "tool_calls": [call]},
+        {"role": "tool", "content": '{"at": "09:10"}', "tool_call_id": "c00002000"},
+    )
+
+
+def test_content_parts_are_kept(tmp_path):
+    message = user([{"type": "image_url", "image_url": {"url": "data:,"}}, {"type": "text", "text": "What?"}])
+    assert only_request(tmp_path, {"messages": [message]}).messages == (message,)
+
+
+@pytest.mark.parametrize(
+    "record", [{"turns": ["Write", "Redo"]}, {"prompt": ["Write", "Redo"], "prompt_id": 7}]
+)
+def test_turns_without_replies_send_only_the_first(tmp_path, record):
+    profile = load(tmp_path, [record])
+    assert last_texts(profile) == [["Write"]]
+    assert "only the first is sent: 1" in noted(profile)
+
+
+def test_a_completions_request_may_hold_several_prompts(tmp_path):
+    assert sorted(last_texts(load(tmp_path, [{"prompt": ["a", "b"]}]))) == [["a"], ["b"]]
+
+
+@pytest.mark.parametrize(
+    ("record", "expected"),
+    [
+        (
+            {"prompt": "\ndef half(x):\n", "entry_point": "half"},
+            "Complete this Python function. Reply with the whole function.\n\n```python\ndef half(x):\n```",
+        ),
+        (
+            {"text": "Halve it.", "test_list": ["assert half(2) == 1"]},
+            "Halve it.\n\nWrite it in Python. It must pass these tests:\n\n"
+            "```python\nassert half(2) == 1\n```",
+        ),
+        ({"instruction": "Translate.", "input": "Bonjour", "output": "Hello"}, "Translate.\n\nBonjour"),
+    ],
+)
+def test_benchmark_records_become_whole_instructions(tmp_path, record, expected):
+    assert prompts(load(tmp_path, [record])) == [expected]
+
+
+def test_output_tokens_is_the_output_limit(tmp_path):
+    assert only_request(tmp_path, {"prompt": "a", "output_tokens": 256}).params == {"max_tokens": 256}
+
+
+@pytest.mark.parametrize(
+    ("record", "message"),
+    [
+        ({"messages": [user("a"), {"role": "narrator", "content": "b"}]}, "message 2: the role"),
+        ({"messages": [{"role": "user", "text": "a"}]}, "message 1: has no text"),
+        ({"messages": "[{'role': 'user'}]"}, "`messages` is not valid JSON"),
+        ({"prompt": [1, 2, 3]}, "token ids"),
+        ({"prompt": "a", "Prompt": "b"}, "letter case"),
+        ({"prompt": "a", "temperature": 7}, "`temperature`"),
+        ({"prompt": "a", "max_tokens": True}, "`max_tokens`"),
+        ({"prompt": "a", "tools": "tide"}, "`tools`: .* not valid JSON"),
+    ],
+)
+def test_a_bad_record_is_named(tmp_path, record, message):
+    with pytest.raises(ProfileError, match=f"line 2: .*{message}"):
+        load(tmp_path, ["fine", record])
+
+
+names = st.sampled_from(
+    ["messages", "prompt", "role", "content", "tools", "tool_calls", "body", "system", "stop", "type", "data"]
+)
+values = st.recursive(
+    st.sampled_from([None, 1, "", "[]", "user", "assistant", user("a"), assistant("b")]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(names, inner, max_size=3),
+    max_leaves=6,
+)
+
+
+@seeded
+@given(st.lists(st.dictionaries(names, values, max_size=3), min_size=8, max_size=8))
+def test_any_record_gives_sendable_requests_or_a_message(tmp_path, records):
+    for record in records:
+        try:
+            profile = load(tmp_path, [{"prompt": "a"} | record])
+        except ProfileError as error:
+            assert "log.jsonl" in str(error)
+            continue
+        for request in (request for turns in profile.conversations for request in turns):
+            assert request.messages[-1]["role"] != "assistant"
+            assert json.loads(json.dumps(request.params))["max_tokens"] == 1024
