@@ -2,7 +2,8 @@
 
     python benchmarks/search.py TABLE.csv [--picks OUT.jsonl]
 
-TABLE.csv is shaped like data/amd-sweeps.csv. Without --picks, the other samplers are run too.
+TABLE.csv is shaped like data/amd-sweeps.csv. Without --picks, the other samplers are run too,
+unless --slots or --score-error asks how the guided one fares in parallel or under noise.
 Regret is the speed lost against the sweep's best row.
 """
 
@@ -10,7 +11,10 @@ import argparse
 import csv
 import json
 import math
+import random
 from collections import defaultdict
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from statistics import mean
 
@@ -19,6 +23,8 @@ from spectune.search.study import Search
 from spectune.search_spaces.candidate import BASELINE, Candidate, Drafter
 
 Sweep = dict[Candidate, Observation]
+#: A sweep, and what was launched from it.
+Run = tuple[Sweep, list[Candidate]]
 
 
 def read_sweeps(path: Path) -> dict[tuple[str, str], Sweep]:
@@ -85,24 +91,25 @@ def replay(sweep: Sweep, sampler: str, seed: int = 0, slots: int = 1) -> list[li
     return rounds
 
 
-def launches(sweep: Sweep, sampler: str, seed: int = 0, slots: int = 1) -> list[Candidate]:
-    return [candidate for launched in replay(sweep, sampler, seed, slots) for candidate in launched]
+def launches(sweep: Sweep, sampler: str, seed: int = 0) -> list[Candidate]:
+    return list(chain(*replay(sweep, sampler, seed)))
 
 
 def pick(sweep: Sweep, launched: list[Candidate]) -> Candidate:
     return max(launched, key=lambda candidate: sweep[candidate].score or 0)
 
 
-def regret(sweep: Sweep, launched: list[Candidate]) -> float:
+def regret(sweep: Sweep, picked: Candidate) -> float:
     speeds = {candidate: observation.score or 0 for candidate, observation in sweep.items()}
-    return 1 - speeds[pick(sweep, launched)] / max(speeds.values())
+    return 1 - speeds[picked] / max(speeds.values())
 
 
-def summary(name: str, runs: list[tuple[Sweep, list[Candidate]]]) -> str:
+def summary(name: str, runs: list[Run], picks: list[Candidate] | None = None) -> str:
+    picks = picks or [pick(*run) for run in runs]
     counts = [len(launched) - 1 for _, launched in runs]
     share = sum(counts) / max(sum(len(sweep) - 1 for sweep, _ in runs), 1)
-    regrets = [regret(*run) for run in runs]
-    return f"{name:28}{mean(counts):9.2f}{share:9.1%}{mean(regrets):13.2%}{max(regrets):14.2%}"
+    regrets = [regret(sweep, picked) for (sweep, _), picked in zip(runs, picks, strict=True)]
+    return f"{name:30}{mean(counts):9.2f}{share:9.1%}{mean(regrets):13.2%}{max(regrets):14.2%}"
 
 
 def as_row(candidate: Candidate) -> list[str | int]:
@@ -110,13 +117,59 @@ def as_row(candidate: Candidate) -> list[str | int]:
     return [drafter.method, drafter.draft or "", candidate.length] if drafter else ["none", "", 0]
 
 
-def compare(guided: list[tuple[Sweep, list[Candidate]]], seeds: int) -> None:
+def compare(guided: list[Run], seeds: int) -> None:
     for sampler in ("tpe", "random"):
         runs = [(sweep, launches(sweep, sampler, seed)) for seed in range(seeds) for sweep, _ in guided]
         print(summary(sampler, runs))
         cut = [(sweep, run[: len(own)]) for (sweep, run), (_, own) in zip(runs, guided * seeds, strict=True)]
         print(summary(f"{sampler}, cut to guided's count", cut))
     print(summary("grid", [(sweep, launches(sweep, "grid")) for sweep, _ in guided]))
+
+
+def in_parallel(guided: list[Run], slots: int) -> None:
+    replays = [(sweep, replay(sweep, "guided", slots=slots)) for sweep, _ in guided]
+    print(summary(f"guided, {slots} at once", [(sweep, list(chain(*rounds))) for sweep, rounds in replays]))
+    alone, together = mean(len(run) for _, run in guided), mean(len(rounds) for _, rounds in replays)
+    print(f"rounds of launches: {alone:.2f} against {together:.2f}, {alone / together:.2f}x fewer")
+
+
+def on_few_prompts(sweep: Sweep, error: float, rng: random.Random) -> Sweep:
+    """Simulated sampling error. It moves acceptance and speed together, and half is common to a drafter."""
+    common = {drafter.key: rng.gauss(0, 1) for drafter in drafters_of(sweep)}
+    noisy = {}
+    for candidate, row in sweep.items():
+        luck = (common[candidate.drafter.key] + rng.gauss(0, 1)) / 2**0.5 if candidate.drafter else 0
+        factor = math.exp(error * luck)
+        accepted = sum(row.acceptance)
+        stretch = max((1 + accepted) * factor - 1, 0) / (accepted or 1)
+        rates = tuple(min(rate * stretch, 1) for rate in row.acceptance)
+        score = row.score and row.score * factor * math.exp(rng.gauss(0, error / 5))
+        noisy[candidate] = replace(row, score=score, score_error=error, acceptance=rates)
+    return noisy
+
+
+def under_noise(sweeps: list[Sweep], error: float) -> None:
+    """Each sampler picks its best noisy score, and loses what the table says of that pick."""
+    rng = random.Random(0)
+    noisy = [on_few_prompts(sweep, error, rng) for sweep in sweeps]
+    for sampler in ("guided", "grid"):
+        runs = [(sweep, launches(seen, sampler)) for sweep, seen in zip(sweeps, noisy, strict=True)]
+        picks = [pick(seen, run) for seen, (_, run) in zip(noisy, runs, strict=True)]
+        print(summary(f"{sampler}, {error:.0%} score error", runs, picks))
+
+
+def write_picks(path: Path, names: list[tuple[str, str]], guided: list[Run]) -> None:
+    lines = [
+        {
+            "target": target,
+            "workload": workload,
+            "launched": list(map(as_row, run)),
+            "pick": as_row(pick(sweep, run)),
+        }
+        for (target, workload), (sweep, run) in zip(names, guided, strict=True)
+    ]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(line) + "\n" for line in lines), encoding="utf-8")
 
 
 def main() -> None:
@@ -126,6 +179,8 @@ def main() -> None:
     parser.add_argument(
         "--seeds", type=int, default=3, choices=range(1, 101), metavar="N", help="for tpe and random"
     )
+    parser.add_argument("--slots", type=int, default=1, help="also run this many launches at once")
+    parser.add_argument("--score-error", type=float, default=0, help="also run with this error, such as 0.08")
     args = parser.parse_args()
     try:
         sweeps = read_sweeps(args.table)
@@ -133,22 +188,16 @@ def main() -> None:
         parser.error(f"cannot use {args.table}: {error}")
 
     guided = [(sweep, launches(sweep, "guided")) for sweep in sweeps.values()]
-    print(f"{f'{len(sweeps)} sweeps':28} launches  of grid  mean regret  worst regret")
+    print(f"{f'{len(sweeps)} sweeps':30} launches  of grid  mean regret  worst regret")
     print(summary("guided", guided))
-    if not args.picks:
+    if args.slots > 1:
+        in_parallel(guided, args.slots)
+    if args.score_error > 0:
+        under_noise(list(sweeps.values()), args.score_error)
+    if args.picks:
+        write_picks(args.picks, list(sweeps), guided)
+    elif args.slots <= 1 and args.score_error <= 0:
         compare(guided, args.seeds)
-        return
-    lines = [
-        {
-            "target": target,
-            "workload": workload,
-            "launched": list(map(as_row, run)),
-            "pick": as_row(pick(sweep, run)),
-        }
-        for (target, workload), (sweep, run) in zip(sweeps, guided, strict=True)
-    ]
-    args.picks.parent.mkdir(parents=True, exist_ok=True)
-    args.picks.write_text("".join(json.dumps(line) + "\n" for line in lines), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Write simulated sweeps in the shape of data/amd-sweeps.csv. No figure in them is a measurement.
 
-    python benchmarks/simulated_sweeps.py OUT.csv [--seed 0] [--sweeps 120] [--noise 0.01]
+    python benchmarks/simulated_sweeps.py OUT.csv [--seed 0] [--sweeps 120] [--noise 0.01] [--drafters N]
 
 `target` names the shape of the verification cost, and `workload` the load and the sweep's number.
 """
@@ -12,7 +12,6 @@ import random
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-LENGTHS = range(1, 16)
 SHAPES = ("linear", "knee", "power", "stairs", "scaled")
 #: The range of the cost of verifying one more token, in baseline steps.
 LOADS = {"one-stream": (0.003, 0.03), "light": (0.03, 0.12), "busy": (0.12, 0.35), "saturated": (0.35, 1.0)}
@@ -52,7 +51,7 @@ def verification_cost(rng: random.Random, shape: str, load: str) -> Callable[[in
 
 
 def drafter_rows(
-    rng: random.Random, method: str, verify: Callable[[int], float]
+    rng: random.Random, method: str, verify: Callable[[int], float], longest: int
 ) -> Iterator[tuple[int, float, list[float]]]:
     """Each length with its true speed-up and its acceptance."""
     step_cost, token_cost = (rng.uniform(*bounds) for bounds in DRAFTING[method])
@@ -61,7 +60,7 @@ def drafter_rows(
     decay = rng.uniform(0.96, 1.005)
     dilution = rng.choice([0, rng.uniform(0, 0.4 if block else 0.15)])
     drafted = rng.uniform(0.1, 0.8) if method == "ngram" else 1
-    for length in LENGTHS:
+    for length in range(1, longest + 1):
         onward = [
             min(first * decay**position, 0.98) ** (length / 4) ** dilution for position in range(length)
         ]
@@ -70,7 +69,9 @@ def drafter_rows(
         yield length, (1 + drafted * sum(rates)) / cost, rates
 
 
-def write_sweeps(path: Path, seed: int, sweeps: int, noise: float) -> None:
+def write_sweeps(
+    path: Path, seed: int, sweeps: int, noise: float, longest: int = 15, drafters: int | None = None
+) -> None:
     rng, jitter = random.Random(seed), random.Random(f"noise {seed}")
     with path.open("w", newline="", encoding="utf-8") as file:
         table = csv.writer(file)
@@ -80,9 +81,9 @@ def write_sweeps(path: Path, seed: int, sweeps: int, noise: float) -> None:
             verify = verification_cost(rng, shape, load)
             sweep = [shape, "simulated", f"{load}-{number}"]
             table.writerow([*sweep, "none", "", 0, round(1000 * jitter.gauss(1, noise), 1), ""])
-            for method in rng.sample(list(DRAFTING), rng.randint(1, 5)):
+            for method in rng.sample(list(DRAFTING), drafters or rng.randint(1, 5)):
                 draft = "" if method in ("mtp", "ngram") else f"simulated/{method}"
-                for length, speedup, rates in drafter_rows(rng, method, verify):
+                for length, speedup, rates in drafter_rows(rng, method, verify, longest):
                     speed = round(1000 * speedup * jitter.gauss(1, noise), 1)
                     table.writerow(
                         [*sweep, method, draft, length, speed, " ".join(f"{p:.3f}" for p in rates)]
@@ -95,8 +96,10 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--sweeps", type=int, default=120)
     parser.add_argument("--noise", type=float, default=0.01, help="relative noise of each row's speed")
+    parser.add_argument("--longest", type=int, default=15, help="K runs from 1 to this")
+    parser.add_argument("--drafters", type=int, choices=range(1, len(DRAFTING) + 1), help="default: 1 to 5")
     args = parser.parse_args()
-    write_sweeps(args.out, args.seed, args.sweeps, args.noise)
+    write_sweeps(args.out, args.seed, args.sweeps, args.noise, args.longest, args.drafters)
 
 
 if __name__ == "__main__":

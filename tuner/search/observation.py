@@ -25,5 +25,5 @@ class Observation:
 
     @property
     def measured(self) -> bool:
-        """Whether the figures describe a healthy server. Those of a rejected launch do not."""
-        return self.status in ("complete", "pruned") and self.score is not None
+        """Whether it shows a healthy server's speed. A rejected launch does not, nor does a goodput of 0."""
+        return self.status in ("complete", "pruned") and bool(self.score)

@@ -4,7 +4,7 @@ Beliefs are sets of plausible curves over K. They depend on how a method drafts,
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,8 @@ from spectune.search_spaces.candidate import Drafter
 
 Array = NDArray[np.float64]
 
-TARGET_CURVES = 256
-DRAFTER_CURVES = 24
+TARGET_CURVES = 1536
+DRAFTER_CURVES = 8
 ACCEPTANCE_CURVES = 128
 
 
@@ -42,33 +42,36 @@ def style_of(drafter: Drafter) -> Style:
     return LOOKUP if drafter.method in ("ngram", "ngram_gpu", "suffix") else SEQUENTIAL
 
 
-@cache
 def _spread(count: int) -> Array:
-    """Five rows of `count` quantiles, which cover their joint range more evenly than random draws."""
-    steps = np.sqrt([2.0, 3.0, 5.0, 7.0, 11.0])
+    """Four rows of `count` quantiles, which cover their joint range more evenly than random draws."""
+    steps = np.sqrt([2.0, 3.0, 5.0, 7.0])
     return np.asarray((0.5 + steps[:, None] * np.arange(1, count + 1)) % 1)[:, :, None]
 
 
-def log_step_costs(drafter: Drafter, lengths: Array, drafted_share: float) -> Array:
-    """Log cost of a step, by target curve, drafter curve and length. All drafters share the first axis."""
-    overhead, slope, family, bend, _ = _spread(TARGET_CURVES)
-    knee = 1 + 9 * bend
-    stair = np.floor(2 + 7 * bend)
-    shape = np.select(
-        [family < 0.65, family < 0.88],
-        [
-            6 * (lengths / 6) ** (0.6 + 0.8 * bend),
-            0.2 * lengths + 1.5 * np.maximum(lengths - knee, 0),  # memory-bound, then compute-bound
-        ],
-        0.3 * lengths + 0.8 * stair * (lengths // stair),  # batches padded to a captured graph's size
-    )
-    verifying = 0.10 * np.exp(1.1 * ndtri(slope)) * shape
-    speculating = 1 + 0.10 * np.exp(1.5 * ndtri(overhead))
+def _around(median: float, log_spread: float, quantiles: Array) -> Array:
+    return np.asarray(median * np.exp(log_spread * ndtri(quantiles)))
 
-    style = style_of(drafter)
-    per_step, per_token = np.exp(ndtri(_spread(DRAFTER_CURVES)[:2]))
-    drafting = style.step_cost * per_step + style.token_cost * per_token * lengths
-    return np.log(speculating[:, None] + drafted_share * verifying[:, None] + drafting)
+
+@lru_cache(maxsize=16)
+def log_step_costs(style: Style, lengths: tuple[int, ...], drafted_share: float) -> Array:
+    """Log cost of a step, by target curve, drafter curve and length. All drafters share the first axis."""
+    k = np.array(lengths)
+    per_step, per_token = _spread(DRAFTER_CURVES)[:2]
+    drafting = _around(style.step_cost, 1.2, per_step) + _around(style.token_cost, 1.2, per_token) * k
+    overhead, slope, family, bend = _spread(TARGET_CURVES)[:, :, None]
+
+    # As in the published GPU sweeps: a concave curve, all of it scaled by what speculating costs.
+    growth = (1 + drafted_share * _around(0.22, 0.4, slope) * k) ** (0.55 + 0.25 * bend)
+    scaled = (0.85 + _around(0.5, 1.0, overhead)) * (growth + drafting / 2)
+
+    # Otherwise verifying adds to a fixed overhead, from almost free to as dear as decoding.
+    power = 4 * (k / 4) ** (0.7 + 0.6 * bend)
+    knee = 0.2 * k + 2.5 * np.maximum(k - 1 - 9 * bend**1.2, 0)  # memory-bound, then compute-bound
+    stair = 2 ** np.floor(1 + 3 * bend)
+    stairs = 0.3 * k + 0.8 * stair * (k // stair)  # batches padded to a graph's or a kernel's size
+    verifying = _around(0.1, 1.1, slope) * np.select([family < 0.75, family < 0.93], [power, knee], stairs)
+    added = 1 + _around(0.1, 1.5, overhead) + drafted_share * verifying + drafting
+    return np.asarray(np.log(np.where(family < 0.4, scaled, added)))
 
 
 def log_tokens_per_step(drafter: Drafter, lengths: Array, seen: Observation | None) -> Array:
@@ -80,7 +83,7 @@ def log_tokens_per_step(drafter: Drafter, lengths: Array, seen: Observation | No
         # The chance of one more token, over the last few positions.
         last = np.concatenate([[1.0], rates])[-4:]
         onward = logit(np.clip(last[1:].sum() / max(last[:-1].sum(), 1e-9), 0.01, 0.99))
-        odds = onward + 0.3 / np.sqrt(len(rates)) * level + (0.04 * drift - 0.03) * unseen
+        odds = onward + 0.3 / np.sqrt(len(rates)) * level + (0.04 * drift - 0.02) * unseen
     else:
         odds = logit(0.75) + 0.8 * level + 0.04 * drift * unseen
     tail = np.cumprod(expit(odds), axis=1) * (rates[-1] if seen else 1)

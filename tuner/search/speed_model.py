@@ -18,13 +18,15 @@ from spectune.search.priors import Array
 from spectune.search_spaces.candidate import BASELINE, Candidate, Drafter
 
 DRAWS = 2000
-# Standard deviations of log cost around a prior curve.
-LEVEL = 0.10  # at all lengths alike
-BEND = 0.04  # smoothly with K
-ROUGHNESS = 0.015  # at one length alone, as kernels and graph sizes change
+# Standard deviations of log cost around a prior curve. Servers differ in how regular they are, so there
+# are four grades, each with a quarter of the target curves, and the launches weigh the grades too.
+LEVEL = 0.08  # at all lengths alike
+BEND = np.array([0.02, 0.02, 0.025, 0.1])  # smoothly with K
+ROUGHNESS = np.array([0.012, 0.018, 0.03, 0.08])  # at one length alone, as kernels and graph sizes change
+GRADE_ODDS = np.array([0.35, 0.35, 0.27, 0.03])
 LAUNCH_NOISE = 0.005
 #: The choice of prompts moves tokens per step and the score together, so little of it reaches their ratio.
-COST_SHARE_OF_ERROR = 0.25
+COST_SHARE_OF_ERROR = 0.3
 
 
 @dataclass(frozen=True)
@@ -43,18 +45,18 @@ class _Fit:
     lengths: list[int]
     log_evidence: Array  # target curve, drafter curve
     means: Array  # target curve, drafter curve, length
-    covariance: Array
+    covariance: Array  # grade, length, length
 
 
 def predict(drafters: Sequence[Drafter], observations: Sequence[Observation]) -> dict[Candidate, Forecast]:
     """Forecasts for every legal length of each measured drafter or fallback. Empty without a baseline."""
-    baseline = measured_baseline(observations)
+    baseline = next((o for o in reversed(observations) if o.measured and o.candidate == BASELINE), None)
     if baseline is None or not baseline.score:
         return {}
     seen = {o.candidate.drafter.key for o in observations if o.measured and o.candidate.drafter}
     forms = [form for d in drafters for form in (d, *map(d.with_options, d.fallbacks)) if form.key in seen]
     draws = draw_log_speedups(forms, observations, baseline.score)
-    baseline_error = np.random.default_rng(0).normal(0, np.hypot(baseline.score_error, ROUGHNESS), DRAWS)
+    baseline_error = np.random.default_rng(0).normal(0, np.hypot(baseline.score_error, ROUGHNESS[0]), DRAWS)
     return {
         candidate: Forecast(
             *np.exp(np.quantile(draws[candidate] + baseline_error, [0.5, 0.025, 0.975])).tolist()
@@ -63,13 +65,8 @@ def predict(drafters: Sequence[Drafter], observations: Sequence[Observation]) ->
     }
 
 
-def measured_baseline(observations: Sequence[Observation]) -> Observation | None:
-    return next((o for o in reversed(observations) if o.measured and o.candidate == BASELINE), None)
-
-
 def log_speedup(observation: Observation, baseline_score: float) -> float:
-    """Floored, because goodput can be zero."""
-    return float(np.log(max((observation.score or 0) / baseline_score, 0.02)))
+    return float(np.log(observation.score or 0) - np.log(baseline_score))
 
 
 def draw_log_speedups(
@@ -81,7 +78,8 @@ def draw_log_speedups(
         if observation.measured and observation.candidate.drafter:
             launches[observation.candidate.drafter.key].append(observation)
     fits = [_fit(drafter, launches[drafter.key], baseline_score) for drafter in drafters]
-    evidence = sum((logsumexp(fit.log_evidence, axis=1) for fit in fits), np.zeros(priors.TARGET_CURVES))
+    grades = np.arange(priors.TARGET_CURVES) * len(GRADE_ODDS) // priors.TARGET_CURVES
+    evidence = sum((logsumexp(fit.log_evidence, axis=1) for fit in fits), np.log(GRADE_ODDS)[grades])
 
     rng = np.random.default_rng(seed)
     targets = np.searchsorted(np.cumsum(softmax(evidence)), (np.arange(DRAWS) + 0.5) / DRAWS)
@@ -89,8 +87,10 @@ def draw_log_speedups(
     for drafter, fit in zip(drafters, fits, strict=True):
         shares = np.cumsum(softmax(fit.log_evidence, axis=1), axis=1)[targets, :-1]
         own = (shares < rng.random((DRAWS, 1))).sum(axis=1)
-        noise = rng.standard_normal((DRAWS // 2, len(fit.lengths))) @ np.linalg.cholesky(fit.covariance).T
-        speeds = fit.means[targets, own] + np.stack([noise, -noise], axis=1).reshape(DRAWS, -1)
+        noise = rng.standard_normal((DRAWS, len(fit.lengths))) @ np.linalg.cholesky(fit.covariance).swapaxes(
+            1, 2
+        )
+        speeds = fit.means[targets, own] + noise[grades[targets], np.arange(DRAWS)]
         draws.update(zip((Candidate(drafter, length) for length in fit.lengths), speeds.T, strict=True))
     return draws
 
@@ -102,28 +102,35 @@ def _fit(drafter: Drafter, launches: list[Observation], baseline_score: float) -
     longest = max(with_rates, key=lambda o: (len(o.acceptance), -o.score_error), default=None)
     tokens = priors.log_tokens_per_step(drafter, grid, longest)
     mean_tokens = tokens.mean(axis=0)
-    costs = priors.log_step_costs(drafter, grid, median([o.drafted_share for o in with_rates] or [1.0]))
+    costs = priors.log_step_costs(
+        priors.style_of(drafter), tuple(lengths), median([o.drafted_share for o in with_rates] or [1.0])
+    )
+    costs = costs.reshape(len(GRADE_ODDS), -1, count)
 
     # The state is log tokens at each length, then log cost at each length.
     position = np.log(grid + 2)
     smooth = np.exp(-0.5 * ((position[:, None] - position) / 0.6) ** 2)
     from_drafts = 1 - np.exp(-mean_tokens)
-    prior = np.zeros((2 * count, 2 * count))
-    prior[:count, :count] = np.cov(tokens.T) + np.outer(from_drafts, from_drafts) * (
+    prior = np.zeros((len(GRADE_ODDS), 2 * count, 2 * count))
+    prior[:, :count, :count] = np.cov(tokens.T) + np.outer(from_drafts, from_drafts) * (
         0.2**2 + 0.015**2 * smooth
     )
-    prior[count:, count:] = LEVEL**2 + BEND**2 * smooth + ROUGHNESS**2 * np.eye(count)
+    prior[:, count:, count:] = (
+        LEVEL**2 + BEND[:, None, None] ** 2 * smooth + ROUGHNESS[:, None, None] ** 2 * np.eye(count)
+    )
     speed = np.hstack([np.eye(count), -np.eye(count)])
 
     rows, values, errors = _readings(launches, lengths, baseline_score)
     surprise = values - rows[:, :count] @ mean_tokens - costs @ rows[:, count:].T
     precision = np.linalg.inv(rows @ prior @ rows.T + np.diag(errors**2))
     link = speed @ prior @ rows.T
+    gain = precision @ link.swapaxes(1, 2)
+    misfit = (surprise @ precision * surprise).sum(axis=2) - np.linalg.slogdet(precision)[1][:, None]
     return _Fit(
         lengths,
-        log_evidence=-0.5 * (surprise @ precision * surprise).sum(axis=2),
-        means=mean_tokens - costs + surprise @ (precision @ link.T),
-        covariance=speed @ prior @ speed.T - link @ precision @ link.T,
+        log_evidence=-0.5 * misfit.reshape(priors.TARGET_CURVES, -1),
+        means=(mean_tokens - costs + surprise @ gain).reshape(priors.TARGET_CURVES, -1, count),
+        covariance=speed @ prior @ speed.T - link @ gain,
     )
 
 

@@ -76,10 +76,11 @@ def reconcile(study: optuna.Study, parameters: Parameters, history: Sequence[Obs
             unfinished.remove(left)
             finish(left, observation)
         else:
+            state = STATES[observation.status]
             study.add_trial(
                 optuna.create_trial(
-                    state=STATES[observation.status],
-                    value=observation.score if observation.measured else None,
+                    state=state,
+                    value=None if state == TrialState.FAIL else observation.score,
                     params=parameters.values(observation.candidate),
                     distributions=parameters.distributions(observation.candidate),
                     user_attrs=attributes,
