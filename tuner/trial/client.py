@@ -67,7 +67,7 @@ class Client:
         return int((await self.post("/tokenize", {**self._prompt_fields(request), **template}))["count"])
 
     async def stream(self, call: Call, timing: Timing, *, read: bool) -> Reply:
-        """Stream one reply. Unless `read` is set only its tail is parsed, which is what keeps the client cheap."""
+        """Stream one reply. Unless `read` is set only its tail is parsed, which keeps the client cheap."""
         body = {
             **call.request.params,
             **self._prompt_fields(call.request),

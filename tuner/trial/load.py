@@ -211,7 +211,7 @@ class LoadDriver:
                     self._finish(stop)
 
     async def _settled_counters(self) -> Counters:
-        """Read until the cancelled requests are gone and two reads agree, or the server has had long enough."""
+        """Read until the cancelled requests are gone and two reads agree, or for ten seconds."""
         previous = None
         deadline = time.perf_counter() + 10
         while True:

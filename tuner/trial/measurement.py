@@ -58,7 +58,7 @@ class LoadRun:
 
 @dataclass(frozen=True)
 class ReplyScore:
-    """How likely the target finds one reply. A gap is the top token's log-probability less the chosen one's."""
+    """How likely the target finds one reply. A gap is how far a token's log-probability is from the top."""
 
     conversation: int
     turn: int

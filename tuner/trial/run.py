@@ -80,6 +80,8 @@ class _Trial:
         self._phase, self._phase_began = "", 0.0
 
     def _enter(self, phase: str) -> None:
+        if phase == self._phase:
+            return
         now, seconds = time.monotonic(), self._measurement.seconds
         if self._phase:
             seconds[self._phase] = seconds.get(self._phase, 0.0) + now - self._phase_began
@@ -124,7 +126,11 @@ class _Trial:
                 if not self._measurement.scores:
                     self._measurement.scoring_error = "the budget ran out"
             except (TrialError, aiohttp.ClientError) as error:
-                failure = error.failure if isinstance(error, TrialError) else Failure("failed_requests", repr(error))
+                failure = (
+                    error.failure
+                    if isinstance(error, TrialError)
+                    else Failure("failed_requests", repr(error))
+                )
                 if self._phase != "launch" and await _has_died(server, client):
                     return Failure("crash_under_load", failure.detail)
                 return failure
@@ -170,7 +176,9 @@ class _Trial:
 
     def _stop_rule(self, level: int, pool: Pool) -> StopRule:
         spec = self._spec
-        seconds = max(spec.effort.least_seconds, spec.effort.launch_share * self._measurement.seconds["launch"])
+        seconds = max(
+            spec.effort.least_seconds, spec.effort.launch_share * self._measurement.seconds["launch"]
+        )
         return StopRule(
             spec.goal,
             spec.effort,
@@ -181,7 +189,9 @@ class _Trial:
             may_replay=spec.may_replay,
         )
 
-    async def _check(self, client: Client, exchanges: list[Exchange], warm_up: Pool, max_model_len: int) -> None:
+    async def _check(
+        self, client: Client, exchanges: list[Exchange], warm_up: Pool, max_model_len: int
+    ) -> None:
         """A failure here leaves the timing standing, and the output unchecked."""
         spec, measurement = self._spec, self._measurement
         seconds = max(2.0, 0.1 * measurement.seconds["launch"])

@@ -31,13 +31,18 @@ def wild_gap(temperature: float) -> float:
 
 
 async def score_replies(
-    client: Client, exchanges: Sequence[Exchange], default_temperature: float, max_model_len: int, seconds: float
+    client: Client,
+    exchanges: Sequence[Exchange],
+    default_temperature: float,
+    max_model_len: int,
+    seconds: float,
 ) -> list[ReplyScore]:
     """Score replies one at a time: a few whatever they cost, then more while `seconds` last."""
     usable = [
         exchange
         for exchange in exchanges
-        if exchange.reply.prompt_token_ids and 0 < len(exchange.reply.token_ids) == exchange.reply.output_tokens
+        if exchange.reply.prompt_token_ids
+        and 0 < len(exchange.reply.token_ids) == exchange.reply.output_tokens
     ]
     if not usable:
         raise TrialError("unchecked", "the server returned no token ids")
@@ -54,7 +59,9 @@ async def score_replies(
     return scores
 
 
-async def _score(client: Client, exchange: Exchange, default_temperature: float, max_model_len: int) -> ReplyScore:
+async def _score(
+    client: Client, exchange: Exchange, default_temperature: float, max_model_len: int
+) -> ReplyScore:
     call, prompt = exchange.call, exchange.reply.prompt_token_ids
     length = min(max(TOKEN_CAP, len(prompt) + _LONG_PROMPT_REPLY_TOKENS), max_model_len - 1)
     tokens = (prompt + exchange.reply.token_ids)[:length]

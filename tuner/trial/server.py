@@ -86,7 +86,9 @@ class Server:
                         raise TrialError("crash_at_start", self._last_words())
                     await asyncio.sleep(0.05)
         except TimeoutError:
-            raise TrialError("start_timeout", f"not ready after {timeout_s:g} s; {self._last_words()}") from None
+            raise TrialError(
+                "start_timeout", f"not ready after {timeout_s:g} s; {self._last_words()}"
+            ) from None
         try:
             cards = json.loads(await client.get("/v1/models"))["data"]
             return next(int(card["max_model_len"]) for card in cards if card["id"] == self.model_name)

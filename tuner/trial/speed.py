@@ -103,7 +103,8 @@ def gain(runs: Sequence[LoadRun], reference: Sequence[LoadRun], goal: Goal) -> E
 def paired_gain(runs: Sequence[LoadRun], reference: Sequence[LoadRun], goal: Goal) -> Estimate:
     """The gain on the prompts that both sides got to."""
     pairs = [
-        (_keep_shared(run, other), _keep_shared(other, run)) for run, other in zip(runs, reference, strict=True)
+        (_keep_shared(run, other), _keep_shared(other, run))
+        for run, other in zip(runs, reference, strict=True)
     ]
     return gain([run for run, _ in pairs], [other for _, other in pairs], goal)
 

@@ -1,0 +1,2 @@
+class StorageError(ValueError):
+    """The database cannot be used. The message names the cause, and never holds a password."""

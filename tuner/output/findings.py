@@ -1,0 +1,68 @@
+"""What the measurements say beside the answer, as sentences for the user."""
+
+from collections.abc import Iterator, Sequence
+
+from spectune.planning.plan import Plan
+from spectune.trial.limits import worst_miss
+from spectune.trial.prompts import LEAST_REPLY_TOKENS
+from spectune.trial.speed import gain, interval
+from spectune.trust.verdict import Judged
+
+
+def count_too_long(launches: Sequence[Judged]) -> int:
+    baselines = (judged.launch.measurement for judged in launches if not judged.candidate.drafter)
+    tight = {request for measurement in baselines for request in measurement.tight_requests}
+    return sum(room < LEAST_REPLY_TOKENS for _, _, room in tight)
+
+
+def warnings(plan: Plan, launches: Sequence[Judged], winner: Judged) -> Iterator[str]:
+    usable = [judged for judged in launches if judged.usable]
+    if not any(judged.candidate.drafter for judged in usable) and len(usable) < len(launches):
+        yield "No speculative candidate worked, so the baseline is the answer by default."
+    incumbent = next((j for j in launches if j.candidate == plan.incumbent and not j.usable), None)
+    if incumbent:
+        yield f"The deployment's present speculative config is not safe to keep. {incumbent.reason}"
+    yield from _limit_warnings(plan, usable, winner)
+    for run in winner.runs:
+        if run.overloaded:
+            yield f"Overloaded at {run.load.label}: requests queue up, so latency grows without limit."
+    if any(run.client_saturated for judged in usable for run in judged.runs):
+        yield "The load client was saturated, so speeds may be understated. Give spectune more CPUs."
+    samples = winner.launch.measurement.samples
+    if (cut := sum(sample.cut_short for sample in samples) / len(samples)) > 0.5:
+        yield (
+            f"The output limit cut {cut:.0%} of replies short, and acceptance can differ later in a reply. "
+            "Raise --max-tokens if production allows longer replies."
+        )
+
+
+def _limit_warnings(plan: Plan, usable: Sequence[Judged], winner: Judged) -> Iterator[str]:
+    misses = [(judged, worst_miss(judged.runs, plan.goal)) for judged in usable]
+    missed = [(judged, miss) for judged, miss in misses if miss]
+    if len(missed) == len(misses):
+        opening = "Nothing meets the latency limits. The nearest miss is"
+    else:
+        opening = "The answer missed a latency limit in one of its launches:"
+        missed = [(judged, miss) for judged, miss in missed if judged.candidate == winner.candidate]
+    if missed:
+        judged, miss = min(missed, key=lambda pair: pair[1].factor)
+        yield (
+            f"{opening} {judged.candidate.label}, with {miss.measured_ms:.4g} ms against {miss.limit.label} "
+            f"at {miss.load.label}."
+        )
+
+
+def notes(plan: Plan, ranking: Sequence[Judged], baseline: Judged) -> Iterator[str]:
+    speculative = [judged for judged in ranking if judged.candidate.drafter]
+    if len(plan.loads) < 2 or not speculative:
+        return
+    pays = [
+        any(interval([gain([judged.runs[level]], [run], plan.goal)]).low > 1 for judged in speculative)
+        for level, run in enumerate(baseline.runs)
+    ]
+    paying = [load.label for load, paid in zip(plan.loads, pays, strict=True) if paid]
+    if all(pays):
+        yield f"Speculation still pays at the highest load measured, {paying[-1]}."
+    elif paying:
+        others = [load.label for load, paid in zip(plan.loads, pays, strict=True) if not paid]
+        yield f"Speculation pays at {' and '.join(paying)}, and stops paying at {' and '.join(others)}."

@@ -1,0 +1,82 @@
+"""A plan, as JSON and as text."""
+
+from dataclasses import asdict
+from typing import Any
+
+from spectune.planning.plan import Plan
+from spectune.search.launches import expected_launches
+from spectune.search_spaces.candidate import Drafter
+
+
+def launch_range(plan: Plan) -> tuple[int, int]:
+    """The search's launches, the baseline and the incumbent, and a fresh launch of each and of the winner."""
+    low, high = expected_launches(plan.space.drafters, plan.options.sampler)
+    around = 5 if plan.incumbent else 3
+    return low + around, high + around
+
+
+def plan_as_json(plan: Plan) -> dict[str, Any]:
+    low, high = launch_range(plan)
+    return {
+        "model": plan.target.name,
+        "revision": plan.target.revision,
+        "advice": plan.space.advice,
+        "machine": plan.site.machine.model_dump(),
+        "servers_at_once": len(plan.site.places),
+        "profile": plan.profile.name,
+        "loads": [load.label for load in plan.loads],
+        "objective": plan.goal.objective,
+        "incumbent": plan.incumbent and plan.incumbent.speculative_config,
+        "drafters": [asdict(drafter) for drafter in plan.space.drafters],
+        "skipped": [asdict(skipped) for skipped in plan.space.skipped],
+        "suggestions": plan.space.suggestions,
+        "expected_launches": {"low": low, "high": high},
+        "warnings": plan.warnings,
+        "notes": plan.notes,
+    }
+
+
+def plan_as_lines(plan: Plan) -> list[str]:
+    machine, profile = plan.site.machine, plan.profile
+    device = f"{machine.device} ({machine.architecture or 'CPU'})"
+    if machine.gpus_per_server:
+        device = f"{machine.gpus_per_server} x {device} a server, {len(plan.site.places)} at a time"
+    sample = " (only a sample: give your own traffic with --profile)" if profile.is_sample else ""
+    temperatures = ", ".join(f"{temperature:g}" for temperature in plan.temperatures[:6])
+    loads = " and ".join(load.label for load in plan.loads)
+    low, high = launch_range(plan)
+    sections = {
+        "Drafters": [_describe(drafter) for drafter in plan.space.drafters] or ["none"],
+        "Left out": [
+            f"{' '.join(filter(None, [skipped.method, skipped.draft]))}: {skipped.reason}"
+            for skipped in plan.space.skipped
+        ],
+        "Also on the Hub (launched only if named with --draft)": plan.space.suggestions,
+    }
+    return [
+        *(f"Do this first: {advice}" for advice in plan.space.advice),
+        f"Model:    {plan.target.name}",
+        f"Hardware: {device}; vLLM {machine.vllm_version}",
+        f"Traffic:  {profile.name}{sample}",
+        f"          {len(profile.conversations)} conversations at {loads}, temperature {temperatures}",
+        f"Goal:     {', '.join([plan.goal.objective, *(limit.label for limit in plan.goal.limits)])}",
+        *([f"Now:      {plan.incumbent.label}"] if plan.incumbent else []),
+        *(
+            line
+            for heading, items in sections.items()
+            if items
+            for line in (f"{heading}:", *(f"  {item}" for item in items))
+        ),
+        f"Expected launches: {low if low == high else f'{low} to {high}'}, with baseline and confirmation",
+        *(f"Warning: {warning}" for warning in plan.warnings),
+        *(f"Note: {note}" for note in plan.notes),
+    ]
+
+
+def _describe(drafter: Drafter) -> str:
+    lengths = drafter.lengths
+    unbroken = len(lengths) > 2 and lengths[-1] - lengths[0] == len(lengths) - 1
+    span = f"{lengths[0]} to {lengths[-1]}" if unbroken else ", ".join(map(str, lengths))
+    needs = [f"--{name} {value}" for name, value in drafter.server_args.items()]
+    needs += [f"{name}={value}" for name, value in drafter.env.items()]
+    return f"{drafter.label}: K {span} ({drafter.source}){', with ' + ' '.join(needs) if needs else ''}"

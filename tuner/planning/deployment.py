@@ -1,0 +1,128 @@
+"""The user's deployment: the settings and environment that every launch gets and every export keeps."""
+
+import math
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from spectune.errors import InputError
+from spectune.planning.server_args import parse_server_args
+from spectune.search_spaces.candidate import Candidate
+from spectune.search_spaces.secrets import is_secret
+
+_ENV_PREFIXES = ("VLLM_", "AITER_", "HSA_", "NCCL_")
+_SECRET_FLAGS = {"api-key": "VLLM_API_KEY", "hf-token": "HF_TOKEN"}
+#: Exports keep these, but a trial is plain HTTP on loopback, needs its metrics, and must not log prompts.
+_NOT_FOR_TRIALS = (
+    "host",
+    "port",
+    "uds",
+    "root-path",
+    "served-model-name",
+    "ssl-",
+    "enable-ssl-refresh",
+    "disable-log-stats",
+    "enable-log-requests",
+    "enable-log-outputs",
+)
+_SAMPLING_KEYS = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
+
+
+@dataclass(frozen=True)
+class Deployment:
+    #: Keyed as in a `--config` file, with no model, speculative config or secret.
+    settings: Mapping[str, Any]
+    env: Mapping[str, str]
+    speculative_config: Mapping[str, Any] | None = None
+    #: Variables that an export needs to be given, because they hold secrets.
+    secret_variables: tuple[str, ...] = ()
+    #: Settings with a secret inside. Trials get them; nothing that is written down does.
+    private_settings: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    secret_values: tuple[str, ...] = field(default=(), repr=False)
+
+    @property
+    def gpus_per_server(self) -> int:
+        kinds = ("tensor", "pipeline", "data", "prefill-context")
+        return math.prod(self.whole_number(f"{kind}-parallel-size") or 1 for kind in kinds)
+
+    def whole_number(self, name: str) -> int | None:
+        value = self.settings.get(name)
+        if value is not None and (type(value) is not int or value < 1):
+            raise InputError(f"--{name} must be a whole number from 1, not {value!r}.")
+        return value
+
+    def default_sampling(self, generation_config: Mapping[str, Any]) -> dict[str, Any]:
+        """What the server applies to a request that states no sampling."""
+        inherited = generation_config if self.settings.get("generation-config", "auto") == "auto" else {}
+        merged = {**inherited, **self.settings.get("override-generation-config", {})}
+        return {"temperature": 1.0} | {
+            key: merged[key] for key in _SAMPLING_KEYS if merged.get(key) is not None
+        }
+
+    def server_config(self, model: str, candidate: Candidate, *, greedy_only: bool = False) -> dict[str, Any]:
+        config = {"model": model, **self.settings}
+        if candidate.drafter:
+            config |= {**candidate.drafter.server_args, "speculative-config": candidate.speculative_config}
+        if greedy_only:
+            config["override-generation-config"] = {
+                **config.get("override-generation-config", {}),
+                "temperature": 0,
+            }
+        return config
+
+    def trial_config(self, model: str, candidate: Candidate) -> dict[str, Any]:
+        config = self.server_config(model, candidate).items()
+        return {name: value for name, value in config if not name.startswith(_NOT_FOR_TRIALS)} | {
+            **self.private_settings
+        }
+
+    def server_env(self, candidate: Candidate) -> dict[str, str]:
+        return {**self.env, **(candidate.drafter.env if candidate.drafter else {})}
+
+
+def read_deployment(model: str, arguments: Sequence[str]) -> Deployment:
+    settings = parse_server_args(arguments)
+    if (named := settings.pop("model", model)) != model:
+        raise InputError(f"The vLLM arguments name the model {named}, but --model is {model}. Keep one.")
+    if not isinstance(settings.get("override-generation-config", {}), dict):
+        raise InputError("--override-generation-config must be a JSON object.")
+    if settings.get("nnodes", 1) != 1 or settings.get("headless"):
+        raise InputError(
+            "A server that spans machines cannot be tuned: each trial runs on one. Drop --nnodes."
+        )
+    speculative_config = settings.pop("speculative-config", None)
+
+    env = {name: value for name, value in sorted(os.environ.items()) if name.startswith(_ENV_PREFIXES)}
+    secrets: dict[str, Any] = {name: env.pop(name) for name in list(env) if is_secret(name, env[name])}
+    private = {name: value for name, value in settings.items() if any(_secrets_in(name, value))}
+    settings = {name: value for name, value in settings.items() if name not in private}
+    values = [*secrets.values(), os.environ.get("HF_TOKEN"), *_secrets_in("", private)]
+    variables = [name for name, value in secrets.items() if value]
+    variables += [variable for flag, variable in _SECRET_FLAGS.items() if flag in private]
+    # Trials make up a key of their own.
+    private.pop("api-key", None)
+    return Deployment(
+        settings,
+        env,
+        speculative_config,
+        tuple(dict.fromkeys(variables)),
+        private,
+        tuple(filter(None, values)),
+    )
+
+
+def _secrets_in(name: str, value: Any) -> Iterator[str]:
+    if isinstance(value, Mapping):
+        for key, inner in value.items():
+            yield from _secrets_in(key, inner)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _secrets_in(name, inner)
+    elif (isinstance(value, str) or name == "api-key") and is_secret(name, value):
+        yield str(value)
+
+
+def withheld_flags(deployment: Deployment) -> list[str]:
+    """Flags that exports leave out and no variable replaces."""
+    return [f"--{name}" for name in deployment.private_settings if name not in _SECRET_FLAGS]

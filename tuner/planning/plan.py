@@ -1,0 +1,181 @@
+"""From options to a plan: everything that can be known and refused before a launch."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from spectune.errors import InputError
+from spectune.planning.deployment import Deployment, read_deployment, withheld_flags
+from spectune.planning.options import Options
+from spectune.planning.site import Site, survey
+from spectune.profiles.loading import load_profile
+from spectune.profiles.profile import Load, Profile
+from spectune.profiles.units import parse_limit, parse_loads
+from spectune.search_spaces.candidate import Candidate, Drafter
+from spectune.search_spaces.discovery import build_space
+from spectune.search_spaces.incumbent import drafter_from_config
+from spectune.search_spaces.runtime import Runtime
+from spectune.search_spaces.space import Skipped, Space
+from spectune.search_spaces.target import Target, inspect_target
+from spectune.trial.prompts import Pools, split
+from spectune.trial.speed import Goal
+
+_HIGH_CONCURRENCY = 32
+_FEW_PROMPTS = 8
+
+
+@dataclass(frozen=True)
+class Plan:
+    options: Options
+    deployment: Deployment
+    site: Site
+    target: Target
+    profile: Profile
+    loads: tuple[Load, ...]
+    pools: Pools
+    goal: Goal
+    default_sampling: Mapping[str, Any]
+    temperatures: tuple[float, ...]
+    runtime: Runtime
+    space: Space
+    incumbent: Candidate | None
+    warnings: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def conditions(self) -> dict[str, Any]:
+        """What must be equal for two launches to be compared, named as the user is told of a difference."""
+        requests = [
+            [[r.messages, r.params] for r in conversation] for conversation in self.profile.conversations
+        ]
+        return {
+            "model": self.target.name,
+            "model revision": self.target.fingerprint,
+            "profile": hashlib.sha256(json.dumps(requests).encode()).hexdigest()[:16],
+            "load": {load.label: load.weight for load in self.loads},
+            "goal": [self.goal.objective, *(limit.label for limit in self.goal.limits)],
+            "server arguments": dict(self.deployment.settings),
+            "environment": dict(self.deployment.env),
+            "vLLM version": self.site.machine.vllm_version,
+            "hardware": self.site.machine.model_dump(exclude={"vllm_version"}),
+        }
+
+
+def remembers_replies(drafter: Drafter) -> bool:
+    """Such a drafter would draft a replayed prompt's answer from its first one."""
+    return drafter.method == "suffix" and drafter.options.get("suffix_decoding_max_cached_requests") != 0
+
+
+def make_plan(options: Options) -> Plan:
+    deployment = read_deployment(options.model, options.server_args)
+    profile = load_profile(
+        options.profile,
+        loads=parse_loads(options.concurrency, options.request_rate),
+        limits=[parse_limit(text) for text in options.slo],
+        temperature=options.temperature,
+        max_tokens=options.max_tokens,
+    )
+    site = _find_site(options, deployment)
+    loads = tuple(sorted(profile.loads or _default_loads(site, deployment), key=_size))
+    goal, goal_notes = _choose_goal(options, profile, loads)
+    revision = deployment.settings.get("revision")
+    target = inspect_target(options.model, None if revision is None else str(revision))
+
+    default_sampling = deployment.default_sampling(target.generation_config)
+    requests = (request for conversation in profile.conversations for request in conversation)
+    temperatures = {r.params.get("temperature", default_sampling["temperature"]) for r in requests}
+    machine = site.machine
+    runtime = Runtime(
+        machine.vllm_version,
+        machine.platform,
+        machine.architecture,
+        deployment.settings,
+        deployment.env,
+        greedy=not any(temperatures),
+    )
+    pools = split(profile.conversations, loads)
+    space = build_space(
+        target, runtime, methods=options.method, drafts=options.draft, space_file=options.space
+    )
+    if not pools.disjoint:
+        space = _without_memory_drafters(space)
+    config = deployment.speculative_config
+    return Plan(
+        options,
+        deployment,
+        site,
+        target,
+        profile,
+        loads,
+        pools,
+        goal,
+        default_sampling,
+        tuple(sorted(temperatures)),
+        runtime,
+        space,
+        incumbent=drafter_from_config(config, space) if config else None,
+        warnings=(*_prompt_warnings(profile, loads, pools), *_secret_warnings(deployment)),
+        notes=(*goal_notes, *profile.notes, *site.notes, *space.notes),
+    )
+
+
+def _find_site(options: Options, deployment: Deployment) -> Site:
+    if options.ray is None:
+        return survey(options.vllm, options.gpus, deployment.gpus_per_server)
+    if options.gpus:
+        raise InputError("--gpus and --ray do not go together: on a cluster, Ray assigns the GPUs.")
+    from spectune.planning.ray_site import survey_cluster
+
+    return survey_cluster(options.ray, options.vllm, deployment.gpus_per_server)
+
+
+def _size(load: Load) -> tuple[bool, float]:
+    return load.concurrency is None, load.concurrency or load.request_rate or 0
+
+
+def _default_loads(site: Site, deployment: Deployment) -> list[Load]:
+    if site.machine.platform == "cpu":
+        return [Load(concurrency=1)]
+    high = min(_HIGH_CONCURRENCY, deployment.whole_number("max-num-seqs") or _HIGH_CONCURRENCY)
+    return [Load(concurrency=streams) for streams in {1, high}]
+
+
+def _choose_goal(options: Options, profile: Profile, loads: tuple[Load, ...]) -> tuple[Goal, list[str]]:
+    if options.objective == "goodput" and not profile.limits:
+        raise InputError("--objective goodput needs a latency limit, such as --slo 'ttft_p95<500ms'.")
+    objective = options.objective or ("goodput" if profile.limits else "throughput")
+    if not any(load.request_rate for load in loads) or objective == "latency":
+        return Goal(objective, profile.limits), []
+    if objective == "throughput" and all(load.request_rate for load in loads):
+        objective = "latency"
+    note = "An arrival rate fixes the throughput, so at such a load candidates are ranked by latency."
+    return Goal(objective, profile.limits), [note]
+
+
+def _without_memory_drafters(space: Space) -> Space:
+    reason = "it drafts from earlier replies, and the profile has too few prompts to avoid repeating them"
+    skipped = [Skipped(d.method, d.draft, reason) for d in space.drafters if remembers_replies(d)]
+    drafters = tuple(drafter for drafter in space.drafters if not remembers_replies(drafter))
+    return replace(space, drafters=drafters, skipped=(*space.skipped, *skipped))
+
+
+def _prompt_warnings(profile: Profile, loads: tuple[Load, ...], pools: Pools) -> list[str]:
+    warnings = []
+    for load, pool in zip(loads, pools.search, strict=True):
+        if len(pool) < max(_FEW_PROMPTS, 2 * (load.concurrency or 0)):
+            warnings.append(
+                f"Too few distinct prompts for {load.label}: the search has {len(pool)} of the profile's "
+                f"{len(profile.conversations)} there, and replays them. The result holds for these only."
+            )
+    if pools.search[0].keys() & pools.confirmation[0].keys():
+        warnings.append("With so few prompts, confirmation has to reuse those of the search.")
+    return warnings
+
+
+def _secret_warnings(deployment: Deployment) -> list[str]:
+    return [
+        f"{flag} holds a secret, so exports leave it out. Add it yourself when you serve."
+        for flag in withheld_flags(deployment)
+    ]

@@ -1,0 +1,83 @@
+"""Finding the places for trials on a Ray cluster."""
+
+import logging
+import os
+import socket
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from spectune.errors import InputError
+from spectune.planning.site import Site, survey
+
+try:
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+except ImportError:
+    raise InputError("--ray needs Ray. Install spectune's `ray` extra here and on every node.") from None
+
+_SURVEY_TIMEOUT_S = 120
+
+
+def on_node(function: Callable[..., Any], node: str, gpus: int, **options: Any) -> Any:
+    """A Ray task that runs once, on that node, with that many GPUs assigned by Ray."""
+    strategy = NodeAffinitySchedulingStrategy(node, soft=False)
+    # One call to a worker: it ends with its trial, and its GPU variables are never inherited.
+    task = ray.remote(max_calls=1, max_retries=0)(function)
+    return task.options(num_cpus=1, num_gpus=gpus, scheduling_strategy=strategy, **options)
+
+
+def _connect(address: str) -> None:
+    if address != "auto":
+        host, _, port = address.rpartition(":")
+        if "://" in host or not host or not port.isdecimal():
+            raise InputError("--ray takes the head node's HOST:PORT, or `auto` on a node of the cluster.")
+        try:
+            # Ray itself keeps trying a dead address for many minutes.
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+        except (OSError, OverflowError) as error:
+            raise InputError(f"No Ray cluster answers at {address} ({error}). Check `ray status`.") from None
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    try:
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR, ignore_reinit_error=True)
+    except (ConnectionError, RuntimeError) as error:
+        raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from None
+
+
+def survey_cluster(address: str, vllm_command: str, gpus_per_server: int) -> Site:
+    """The largest set of nodes with like GPUs and one vLLM version: only their speeds can be compared."""
+    _connect(address)
+    nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+    gpus = gpus_per_server if any(node["Resources"].get("GPU") for node in nodes) else 0
+    nodes = sorted((n for n in nodes if n["Resources"].get("GPU", 0) >= gpus), key=lambda n: n["NodeID"])
+    surveys = [
+        on_node(survey, node["NodeID"], gpus).remote(vllm_command, None, gpus_per_server) for node in nodes
+    ]
+    ray.wait(surveys, num_returns=len(surveys), timeout=_SURVEY_TIMEOUT_S)
+
+    alike: defaultdict[str, list[Site]] = defaultdict(list)
+    notes = []
+    for node, pending in zip(nodes, surveys, strict=True):
+        try:
+            site = ray.get(pending, timeout=0)
+        except ray.exceptions.RayError as error:
+            ray.cancel(pending)
+            why = "it is busy" if isinstance(error, TimeoutError) else getattr(error, "cause", error)
+            notes.append(f"Ray node {node['NodeManagerAddress']} is left out: {why}")
+            continue
+        count = int(min(node["Resources"]["GPU"] // gpus, node["Resources"]["CPU"])) if gpus else 1
+        places = (replace(site.places[0], ray_node=node["NodeID"]),) * count
+        alike[site.machine.model_dump_json()].append(replace(site, places=places))
+    if not alike:
+        raise InputError(" ".join([f"No Ray node can run a server on {gpus} GPUs.", *notes]))
+
+    chosen, *others = sorted(alike.items(), key=lambda item: (-sum(len(s.places) for s in item[1]), item[0]))
+    for _, sites in others:
+        machine = sites[0].machine
+        notes.append(
+            f"Ray nodes with {machine.device} and vLLM {machine.vllm_version} are left out: they differ."
+        )
+    return Site(
+        chosen[1][0].machine, tuple(place for site in chosen[1] for place in site.places), tuple(notes)
+    )

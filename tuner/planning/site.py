@@ -1,0 +1,47 @@
+"""Where trials run: the vLLM and hardware found, divided into places that each take one server."""
+
+from dataclasses import dataclass
+
+from spectune.errors import InputError
+from spectune.output.result import Machine
+from spectune.planning.gpus import Gpu, choose_groups, cpu_name, list_gpus
+from spectune.planning.vllm_command import find_vllm
+
+
+@dataclass(frozen=True)
+class Place:
+    command: tuple[str, ...]
+    gpus: tuple[Gpu, ...] = ()
+    ray_node: str | None = None
+
+
+@dataclass(frozen=True)
+class Site:
+    machine: Machine
+    places: tuple[Place, ...]
+    notes: tuple[str, ...] = ()
+
+
+def survey(vllm_command: str, gpu_selection: str | None, gpus_per_server: int) -> Site:
+    """Look at the machine that this runs on."""
+    vllm = find_vllm(vllm_command)
+    if vllm.platform == "cpu" and gpu_selection:
+        raise InputError(
+            f"--gpus was given, but vLLM {vllm.version} is a CPU build. Name another with --vllm."
+        )
+    gpus = [] if vllm.platform == "cpu" else list_gpus()
+    if vllm.platform in ("rocm", "cuda") and not any(gpu.platform == vllm.platform for gpu in gpus):
+        raise InputError(
+            f"vLLM {vllm.version} is a {vllm.platform} build, but no such GPU is visible. "
+            "Check the driver, the container's devices and the *_VISIBLE_DEVICES variables."
+        )
+    groups = choose_groups(gpus, gpu_selection, gpus_per_server)
+    gpu = next(iter(groups[0]), None)
+    machine = Machine(
+        platform=gpu.platform if gpu else "cpu",
+        device=gpu.name if gpu else cpu_name(),
+        architecture=gpu.architecture if gpu else None,
+        gpus_per_server=len(groups[0]),
+        vllm_version=vllm.version,
+    )
+    return Site(machine, tuple(Place(vllm.command, group) for group in groups))

@@ -1,0 +1,61 @@
+"""The fresh launches that confirmation asks for, one at a time."""
+
+import hashlib
+from dataclasses import dataclass, replace
+
+from spectune.output.progress import Progress
+from spectune.planning.plan import Plan
+from spectune.running.budget import Budget, trial_seconds
+from spectune.running.history import History
+from spectune.running.launcher import Launcher
+from spectune.search_spaces.candidate import Candidate
+from spectune.trial.launch import Launch
+from spectune.trial.speed import speed
+from spectune.trial.stopping import CONFIRMATION
+from spectune.trust.confirmation import NoMoreLaunchesError
+
+
+@dataclass(frozen=True)
+class FreshLaunches:
+    plan: Plan
+    history: History
+    launcher: Launcher
+    budget: Budget
+    progress: Progress
+    #: The search's leader. A new leader gets new pairs; an old baseline would not be back to back with it.
+    leader: Candidate
+
+    def __call__(self, candidate: Candidate, round_number: int) -> Launch:
+        stage = f"confirm-{hashlib.sha256(self.leader.key.encode()).hexdigest()[:8]}-{round_number}"
+        while True:
+            stored = [launch for launch in self.history.launches if launch.stage == stage]
+            for launch in stored:
+                failure = launch.measurement.failure
+                if launch.candidate == candidate and not (failure and failure.cause == "node_lost"):
+                    return launch
+            self._launch(candidate, stage, round_number)
+
+    def _launch(self, candidate: Candidate, stage: str, round_number: int) -> None:
+        plan = self.plan
+        if not self.launcher.free:
+            raise NoMoreLaunchesError("no GPU or node is left")
+        if self.budget.seconds_left < trial_seconds(self.history.launches):
+            raise NoMoreLaunchesError("the budget ran out")
+        pools = plan.pools.confirmation
+        if round_number:
+            # From the other end, to reach prompts that the first round did not.
+            pools = tuple(dict(reversed(list(pool.items()))) for pool in pools)
+        spec = replace(
+            self.launcher.spec(candidate, pools, CONFIRMATION),
+            probe_sampling=plan.runtime.greedy and not round_number,
+        )
+        self.launcher.start(candidate, stage, spec, f"confirming {candidate.label}")
+        launch = self.launcher.collect()
+        if failure := launch.measurement.failure:
+            self.progress.finish(launch.number, f"failed: {failure.detail}")
+            if failure.cause == "out_of_time":
+                raise NoMoreLaunchesError("the budget ran out")
+        else:
+            self.progress.finish(
+                launch.number, f"{speed(launch.measurement.runs, plan.goal).value:.1f} tokens/s"
+            )

@@ -1,0 +1,62 @@
+"""The launches of one experiment, kept in the database as they finish."""
+
+import socket
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from spectune.planning.plan import Plan
+from spectune.storage.database import open_engine, open_optuna_storage, sqlite_url
+from spectune.storage.experiment import open_experiment
+from spectune.trial.launch import Launch
+
+_LAUNCH = TypeAdapter(Launch)
+
+
+class History:
+    def __init__(self, plan: Plan) -> None:
+        folder, shared = plan.options.folder, plan.options.storage
+        url = shared or sqlite_url(folder / "study.db")
+        owner = f"{socket.gethostname()}:{folder.resolve()}" if shared else ""
+        conditions = plan.conditions
+        self._experiment = open_experiment(open_engine(url), owner, conditions)
+        self.optuna_storage = open_optuna_storage(url)
+        self.study_name = f"{plan.target.name.rpartition('/')[2]}-{self._experiment.id}"
+        self.next_number = self._experiment.next_number
+        earlier = self._experiment.earlier_conditions
+        #: How this experiment differs from the folder's last one, if it is new.
+        self.differences = _differences(earlier, conditions) if earlier else []
+
+        stored = [_LAUNCH.validate_python(row) for row in self._experiment.launches()]
+        forgotten = {launch.number for launch in stored if _is_retried(launch, plan.options.retry_failed)}
+        self._experiment.forget(forgotten)
+        self.launches = [launch for launch in stored if launch.number not in forgotten]
+
+    def take_number(self) -> int:
+        self.next_number += 1
+        return self.next_number - 1
+
+    def add(self, launch: Launch) -> None:
+        self._experiment.add_launch(_LAUNCH.dump_python(launch, mode="json"))
+        self.launches.append(launch)
+
+    def close(self) -> None:
+        self._experiment.engine.dispose()
+        self.optuna_storage.engine.dispose()
+
+
+def _is_retried(launch: Launch, retry_failed: bool) -> bool:
+    # There is no study without a baseline, so running again always tries it again.
+    return launch.measurement.failure is not None and (retry_failed or launch.candidate.drafter is None)
+
+
+def _differences(earlier: Mapping[str, Any], now: Mapping[str, Any], within: str = "") -> list[str]:
+    found = []
+    for name in {**earlier, **now}:
+        before, after = earlier.get(name, "unset"), now.get(name, "unset")
+        if isinstance(before, Mapping) and isinstance(after, Mapping):
+            found += _differences(before, after, f"{within}{name} ")
+        elif before != after:
+            found.append(f"{within}{name} (was {before}, now {after})")
+    return found

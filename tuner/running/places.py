@@ -1,0 +1,32 @@
+"""Starting a trial in its place: here on a group of GPUs, or on a Ray node."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Protocol
+
+from spectune.planning.gpus import Gpu, visibility_env
+from spectune.planning.site import Place
+from spectune.trial.isolated import TrialProcess
+from spectune.trial.measurement import Measurement
+from spectune.trial.run import TrialSpec
+
+
+class RunningTrial(Protocol):
+    def events(self) -> Iterator[str | Measurement]:
+        """Each phase as it begins, then the measurement."""
+
+    def abandon(self) -> None: ...
+
+
+def placed(spec: TrialSpec, command: tuple[str, ...], gpus: Sequence[Gpu]) -> TrialSpec:
+    server = replace(spec.server, command=command, env={**spec.server.env, **visibility_env(gpus)})
+    return replace(spec, server=server, gpus=tuple(gpus))
+
+
+def start_trial(place: Place, spec: TrialSpec, log: Path, folder_lock: int) -> RunningTrial:
+    if place.ray_node is None:
+        return TrialProcess(placed(spec, place.command, place.gpus), log, [folder_lock])
+    from spectune.running.ray_trial import RayTrial
+
+    return RayTrial(place, spec, log)

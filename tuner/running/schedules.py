@@ -1,0 +1,81 @@
+"""A K for each batch size, when the best K differs between loads."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from statistics import fmean
+
+from spectune.planning.plan import Plan
+from spectune.running.observations import observe
+from spectune.search.speed_model import predict
+from spectune.search_spaces.candidate import SCHEDULE_KEY, Candidate
+from spectune.search_spaces.schedule import supports_schedule
+from spectune.trial.measurement import LoadRun
+from spectune.trust.verdict import Judged
+
+# vLLM carries the last range's K on to larger batches.
+_LAST_BATCH_SIZE = 4096
+
+
+def propose_schedule(plan: Plan, launches: Sequence[Judged]) -> Candidate | None:
+    """One for a study, and only a proposal: a schedule does not run like its parts, so it is measured."""
+    if len(plan.loads) < 2 or any(
+        _is_schedule(j.candidate) and j.candidate != plan.incumbent for j in launches
+    ):
+        return None
+    usable = [judged for judged in launches if judged.usable and not _is_schedule(judged.candidate)]
+    measured = {judged.candidate.drafter.key for judged in usable if judged.candidate.drafter}
+    drafters = [d for d in plan.space.drafters if d.key in measured and supports_schedule(d, plan.runtime)]
+    failed = {judged.candidate for judged in launches if not judged.usable}
+    forecasts = [
+        predict(drafters, [observe(judged, plan.goal, level) for judged in usable])
+        for level in range(len(plan.loads))
+    ]
+
+    best_gain, best = 0.0, None
+    for drafter in drafters:
+        candidates = [c for k in drafter.lengths if (c := Candidate(drafter, k)) not in failed]
+        picks = [
+            max([(1.0, 0), *((forecast[c].speedup, c.length) for c in candidates if c in forecast)])
+            for forecast in forecasts
+        ]
+        total = sum(
+            load.weight * math.log(speedup) for load, (speedup, _) in zip(plan.loads, picks, strict=True)
+        )
+        if total > best_gain:
+            best_gain, best = total, (drafter, [length for _, length in picks])
+    if best is None:
+        return None
+    drafter, lengths = best
+    runs = next(judged.runs for judged in usable if judged.candidate.drafter == drafter)
+    ranges = batch_ranges([_batch_size(run) for run in runs], lengths)
+    if len(ranges) < 2:
+        return None
+    return Candidate(drafter.with_options({SCHEDULE_KEY: ranges}), max(length for *_, length in ranges))
+
+
+def _is_schedule(candidate: Candidate) -> bool:
+    return candidate.drafter is not None and SCHEDULE_KEY in candidate.drafter.options
+
+
+def _batch_size(run: LoadRun) -> float:
+    """For arrivals, by Little's law."""
+    return run.load.concurrency or (run.load.request_rate or 0) * fmean(s.e2e_ms / 1000 for s in run.samples)
+
+
+def batch_ranges(batch_sizes: Sequence[float], lengths: Sequence[int]) -> list[list[int]]:
+    """Inclusive [first, last, K] ranges from 1, changing K at the geometric middle between two loads."""
+    levels = sorted(zip(batch_sizes, lengths, strict=True))
+    lasts = [int(math.sqrt(low * high)) for (low, _), (high, _) in pairwise(levels)]
+    ranges: list[list[int]] = []
+    for (_, length), last in zip(
+        levels, [*lasts, max(_LAST_BATCH_SIZE, math.ceil(levels[-1][0]) + 1)], strict=True
+    ):
+        first = ranges[-1][1] + 1 if ranges else 1
+        if last < first:
+            continue
+        if ranges and ranges[-1][2] == length:
+            ranges[-1][1] = last
+        else:
+            ranges.append([first, last, length])
+    return ranges

@@ -1,0 +1,218 @@
+"""The search loop: ask, launch, judge, tell."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from spectune.errors import NoAnswerError
+from spectune.output.dashboard import attach_artifacts
+from spectune.output.export import render_config
+from spectune.output.progress import Progress, clock
+from spectune.planning.plan import Plan
+from spectune.running.budget import Budget, confirmation_seconds, trial_seconds
+from spectune.running.history import History
+from spectune.running.launcher import Launcher
+from spectune.running.observations import observe
+from spectune.running.schedules import propose_schedule
+from spectune.search.launches import expected_launches
+from spectune.search.study import Search
+from spectune.search_spaces.candidate import BASELINE, Candidate
+from spectune.trial.launch import SEARCH_STAGE, Launch, log_path
+from spectune.trial.limits import copes
+from spectune.trial.speed import gain, speed
+from spectune.trial.stopping import SEARCH
+from spectune.trust.ranking import ranked
+from spectune.trust.verdict import Judged, judge
+
+_FAILURES_ALIKE = 3
+
+
+class SearchLoop:
+    def __init__(
+        self, plan: Plan, history: History, launcher: Launcher, budget: Budget, progress: Progress
+    ) -> None:
+        self._plan, self._history, self._launcher = plan, history, launcher
+        self._budget, self._progress = budget, progress
+        self.judged: list[Judged] = []
+        self.warnings: list[str] = []
+        self._baseline: Launch | None = None
+        #: Launches that finished before the baseline, which they are judged against.
+        self._waiting: list[Launch] = []
+        for launch in history.launches:
+            if launch.stage == SEARCH_STAGE:
+                self._judge(launch)
+        self._search = Search(
+            history.optuna_storage,
+            history.study_name,
+            plan.space.drafters,
+            sampler=plan.options.sampler,
+            history=[observe(judged, plan.goal) for judged in self.judged],
+            required=[plan.incumbent] if plan.incumbent else [],
+            objective=plan.goal.objective,
+        )
+
+    def run(self, on_change: Callable[[], None]) -> None:
+        """`on_change` is called whenever there is news: before a launch, and after one."""
+        try:
+            while True:
+                while self._launcher.free and (candidate := self._next()):
+                    self._start(candidate, on_change)
+                if not self._launcher.in_flight:
+                    break
+                self._finish(self._launcher.collect(), on_change)
+        finally:
+            self._search.close()
+        if self._baseline is None:
+            raise NoAnswerError(
+                "The baseline could not be measured: "
+                + (
+                    "the budget ran out first. Raise --budget."
+                    if self._launcher.free
+                    else "no GPU or node is left."
+                )
+            )
+
+    def _next(self) -> Candidate | None:
+        if self._has_failed_alike():
+            return None
+        candidate = self._search.ask()
+        idle = candidate is None and not self._launcher.in_flight and self._baseline
+        if idle and (schedule := propose_schedule(self._plan, self.judged)):
+            self._search.require(schedule)
+            candidate = self._search.ask()
+        if candidate and not self._has_time():
+            self._warn("The budget ended the search early, so a faster config may exist.")
+            return None
+        return candidate
+
+    def _warn(self, warning: str) -> None:
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+
+    def _has_time(self) -> bool:
+        launches = [judged.launch for judged in self.judged]
+        needed = trial_seconds(launches)
+        # Confirmation's share is held back once there is something to confirm, or time for both.
+        if self._launcher.in_flight or any(j.usable and j.candidate.drafter for j in self.judged):
+            needed += confirmation_seconds(launches, self._plan.incumbent is not None)
+        return self._budget.seconds_left > needed
+
+    def _has_failed_alike(self) -> bool:
+        faults = [
+            (j.candidate.drafter, j.launch.measurement.failure) for j in self.judged if j.candidate.drafter
+        ]
+        kinds = {failure and (failure.cause, re.sub(r"\d+", "", failure.detail)) for _, failure in faults}
+        if len(kinds) != 1 or None in kinds or len({d.method for d, _ in faults if d}) < _FAILURES_ALIKE:
+            return False
+        self._warn("The search stopped early: every method tried failed in the same way.")
+        return True
+
+    def _start(self, candidate: Candidate, on_change: Callable[[], None]) -> None:
+        if stored := next((launch for launch in self._waiting if launch.candidate == candidate), None):
+            self._progress.say(f"#{stored.number} {candidate.label} is already measured.")
+            return
+        plan = self._plan
+        spec = self._launcher.spec(candidate, plan.pools.search, SEARCH)
+        if self._baseline:
+            spec = replace(spec, tight_requests=tuple(self._baseline.measurement.tight_requests))
+        leader = next(iter(ranked(self.judged, plan.goal)), None)
+        # A leader that misses the latency limits can lose to a slower candidate. The incumbent is never cut.
+        if leader and copes(leader.runs, plan.goal) and candidate != plan.incumbent:
+            checked = [j.candidate.drafter for j in self.judged if j.output_check == "passed"]
+            spec = replace(
+                spec,
+                rival=tuple(leader.runs),
+                rival_speculates=leader.candidate != BASELINE,
+                # A drafter's first launch is always checked, or a fault would pass for slowness.
+                check_if_pruned=candidate.drafter not in checked,
+            )
+        self._launcher.start(candidate, SEARCH_STAGE, spec, candidate.label)
+        on_change()
+
+    def _judge(self, launch: Launch) -> list[Judged]:
+        if launch.candidate == BASELINE and launch.measurement.failure is None:
+            self._baseline = launch
+            known = [launch.measurement]
+            judged = [judge(launch, []), *(judge(waiting, known) for waiting in self._waiting)]
+            self._waiting = []
+        elif self._baseline:
+            judged = [judge(launch, [self._baseline.measurement])]
+        else:
+            self._waiting.append(launch)
+            return []
+        self.judged += judged
+        return judged
+
+    def _finish(self, launch: Launch, on_change: Callable[[], None]) -> None:
+        failure = launch.measurement.failure
+        if failure and failure.cause == "out_of_time":
+            self._progress.finish(launch.number, "stopped by the budget")
+            self._warn("The budget ended the search early, so a faster config may exist.")
+            return
+        if failure and launch.candidate == BASELINE:
+            self._fail_baseline(judge(launch, []), on_change)
+            return
+        judged = self._judge(launch)
+        self._progress.finish(
+            launch.number, self._describe(judged[0]) if judged else "waits for the baseline"
+        )
+        for each in judged:
+            self._tell(each)
+        if launch.candidate == BASELINE:
+            self._progress.say(self._forecast(launch))
+        if judged:
+            on_change()
+
+    def _fail_baseline(self, judged: Judged, on_change: Callable[[], None]) -> None:
+        self._progress.finish(judged.launch.number, "failed")
+        if judged.fault and judged.fault.cause == "node_lost" and self._launcher.free:
+            self._start(BASELINE, on_change)
+            return
+        self.judged.append(judged)
+        self._tell(judged)
+        log = self._plan.options.folder / log_path(judged.launch.number, BASELINE)
+        raise NoAnswerError(
+            f"The baseline (no speculation) could not be measured. {judged.reason}\nLog: {log}"
+        )
+
+    def _tell(self, judged: Judged) -> None:
+        plan, candidate = self._plan, judged.candidate
+        trial = self._search.tell(observe(judged, plan.goal))
+        folder = plan.options.folder
+        files: dict[str, str | Path] = {"server.log": folder / log_path(judged.launch.number, candidate)}
+        if judged.usable:
+            files["vllm.yaml"] = render_config(plan.deployment.server_config(plan.target.name, candidate))
+        attach_artifacts(self._history.optuna_storage, trial, folder, files)
+
+    def _describe(self, judged: Judged) -> str:
+        if not judged.usable:
+            log = self._plan.options.folder / log_path(judged.launch.number, judged.candidate)
+            return f"{judged.status}. {judged.reason} Log: {log}"
+        leader = ranked(self.judged, self._plan.goal)[0]
+        self._progress.best = f"{leader.candidate.label} at {self._speedup(leader):.2f}x"
+        rate = speed(judged.runs, self._plan.goal).value
+        return (
+            f"{judged.status}, {rate:.1f} tokens/s, {self._speedup(judged):.2f}x; best: {self._progress.best}"
+        )
+
+    def _speedup(self, judged: Judged) -> float:
+        assert self._baseline
+        return gain(judged.runs, self._baseline.measurement.runs, self._plan.goal).value
+
+    def _forecast(self, baseline: Launch) -> str:
+        plan = self._plan
+        each, confirmation = (
+            trial_seconds([baseline]),
+            confirmation_seconds([baseline], plan.incumbent is not None),
+        )
+        counts: Sequence[int] = expected_launches(plan.space.drafters, plan.options.sampler)
+        servers = len(plan.site.places)
+        low, high = (-(-count // servers) * each + confirmation for count in counts)
+        text = (
+            f"Forecast: {clock(low)} to {clock(high)} more, of which confirmation takes {clock(confirmation)}"
+        )
+        if gpus := plan.site.machine.gpus_per_server:
+            low_hours, high_hours = (gpus * ((count + 1) * each + confirmation) / 3600 for count in counts)
+            text += f"; {low_hours:.2g} to {high_hours:.2g} GPU-hours in all"
+        return f"{text}."
