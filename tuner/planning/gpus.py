@@ -34,7 +34,7 @@ def list_gpus() -> list[Gpu]:
                 # Images ship the tool, which fails on a machine that has no such GPU.
                 if smi.DRIVER.exists() or not isinstance(error, ToolError):
                     errors.append(error)
-    if errors and not found:
+    if errors and not any(found):
         raise InputError("\n".join(map(str, errors)))
     gpus = max(found, key=lambda gpus: (sum(gpu.total_mib for gpu in gpus), len(gpus)), default=[])
     return sorted(gpus, key=lambda gpu: gpu.index)

@@ -1,6 +1,5 @@
 """The command that runs vLLM, and which vLLM it is."""
 
-import os
 import re
 import shlex
 import shutil
@@ -16,8 +15,8 @@ from spectune.errors import InputError
 Platform = Literal["rocm", "cuda", "cpu"]
 
 _OLDEST = (0, 24)
-#: Development builds on the way to 0.24 carry this number. AMD's study ran on one.
-_BEFORE_OLDEST = "0.23.1rc1"
+#: Builds on the way to 0.24, one of which AMD's study ran on, and builds from a checkout without tags.
+_DEVELOPMENT_BUILDS = ("0.23.1rc1", "0.1.dev")
 #: Importing vLLM from a cold network file system takes minutes.
 _VERSION_TIMEOUT_S = 300
 _VERSION = re.compile(r"^(\d+)\.(\d+)\.\S+$", re.MULTILINE)
@@ -43,6 +42,11 @@ class Vllm:
 def find_vllm(command: str = "vllm") -> Vllm:
     words = _split(command)
     _refuse_what_cannot_be_stopped(words)
+    if "serve" in words[1:]:
+        raise InputError(
+            "--vllm takes only the words before `serve`. Give the model with --model, "
+            "and the server's arguments after `--`."
+        )
     words = [_absolute(word) for word in words]
     executable = shutil.which(words[0])
     if executable is None:
@@ -58,8 +62,9 @@ def find_vllm(command: str = "vllm") -> Vllm:
 
 def _split(command: str) -> list[str]:
     try:
-        words = [command] if Path(command).is_file() else shlex.split(command)
-    except (ValueError, OSError) as error:
+        # The shell has already taken the quotes off a path with spaces.
+        words = [command] if shutil.which(command) else shlex.split(command)
+    except ValueError as error:
         raise InputError(f"Cannot read --vllm: {error}. Quote it as you would in a shell.") from None
     if not words:
         raise InputError("--vllm is empty. Give the command that runs vLLM, or leave the option out.")
@@ -70,7 +75,6 @@ def _split(command: str) -> list[str]:
 
 def _refuse_what_cannot_be_stopped(words: list[str]) -> None:
     names = [Path(word).name for word in words]
-    # Only a wrapper that is followed by a command can put the engine's name further along.
     candidates = names if names[0] in ("sudo", "env") else names[:1]
     if engine := next((name for name in candidates if name in _CONTAINER_ENGINES), None):
         raise InputError(
@@ -82,11 +86,6 @@ def _refuse_what_cannot_be_stopped(words: list[str]) -> None:
         raise InputError(
             "--vllm cannot go through sudo: spectune could not stop the server. "
             "Run spectune as the user who runs vLLM."
-        )
-    if "serve" in words[1:]:
-        raise InputError(
-            "--vllm takes only the words before `serve`. Give the model with --model, "
-            "and the server's arguments after `--`."
         )
 
 
@@ -111,9 +110,11 @@ def _container_commands(engine: str, words: list[str]) -> str:
 
 def _absolute(word: str) -> str:
     """Links are not followed, because a virtual environment's Python is one."""
-    path = Path(os.path.expanduser(word))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
-    is_path = "/" in word or path.suffix == ".py"
-    return str(path.absolute()) if is_path and os.path.exists(path) else word  # noqa: PTH110 (never raises)
+    if "/" in word or word.endswith(".py"):
+        with suppress(OSError, RuntimeError):
+            if (path := Path(word).expanduser()).exists():
+                return str(path.absolute())
+    return word
 
 
 def _why_not_executable(word: str) -> str:
@@ -167,17 +168,11 @@ def _run(command: Sequence[str]) -> subprocess.CompletedProcess[str]:
 
 def _refuse_old(version: str) -> None:
     release = tuple(int(part) for part in version.split(".")[:2])
-    if release >= _OLDEST or version.startswith(_BEFORE_OLDEST):
-        return
-    if version.startswith("0.1.dev"):
+    if release < _OLDEST and not version.startswith(_DEVELOPMENT_BUILDS):
         raise InputError(
-            f"vLLM calls itself {version}, as it does when built without its git tags, so its features are "
-            "unknown. Build it again after `git fetch --tags`, or with VLLM_VERSION_OVERRIDE set."
+            f"vLLM {version} is too old: spectune needs {_OLDEST[0]}.{_OLDEST[1]} or newer. "
+            "Upgrade it, or name a newer one with --vllm."
         )
-    raise InputError(
-        f"vLLM {version} is too old: spectune needs {_OLDEST[0]}.{_OLDEST[1]} or newer. "
-        "Upgrade it, or name a newer one with --vllm."
-    )
 
 
 def _platform(versions: list[str]) -> Platform | None:
