@@ -71,6 +71,9 @@ class Api:
             return await handler(request)
         except ApiError as error:
             return web.json_response(error.body, status=error.status)
+        except ConnectionResetError:
+            # The client has left, which vLLM does not log as an error.
+            return web.Response()
 
     async def _health(self, _: web.Request) -> web.Response:
         return web.Response()
@@ -156,7 +159,10 @@ class Api:
                 f"Please request fewer output tokens. (parameter=max_tokens, value={asked})",
                 "max_tokens",
             )
-        if prompt_length >= limit:
+        if prompt_length == limit:
+            message = "max_tokens must be at least 1, got 0. (parameter=max_tokens, value=0)"
+            raise ApiError(400, message, "max_tokens")
+        if prompt_length > limit:
             raise ApiError(
                 400,
                 f"This model's maximum context length is {limit} tokens. However, your prompt contains at "

@@ -23,6 +23,8 @@ class Log:
     def starting(self) -> None:
         launch = self.launch
         arguments = {key.replace("-", "_"): value for key, value in launch.config.items()}
+        if "served_model_name" in arguments:
+            arguments["served_model_name"] = launch.names
         self._say(self._server, "api_utils.py:347", f"non-default args: {arguments}")
         self._say(self._server, "model.py:2021", f"Using max model len {launch.max_model_len}")
         self._say(

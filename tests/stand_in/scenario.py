@@ -93,7 +93,8 @@ class Scenario:
     drafters: Sequence[Behaviour] = ()
 
     #: "steps": requests share engine steps, which last `step_s`.
-    #: "paced": each stream gets a token every `step_ms`, so the true rate is streams / step.
+    #: "paced": each stream gets a token every `step_ms`, so the true rate is streams / step,
+    #: less the client's gaps between requests, which long replies make small.
     #: "flat_out": one token a chunk, with no waiting.
     mode: str = "steps"
     step_ms: float = 4.0
