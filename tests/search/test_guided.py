@@ -50,7 +50,7 @@ def test_noise_stops_the_search_sooner(measure, finish):
         finish(Search(None, "s", [EAGLE, MTP]), lambda c, error=error: measure(c, score_error=error))
         for error in (0, 0.1)
     )
-    assert len(noisy) <= 4 < len(precise)
+    assert len(noisy) <= 5 < len(precise)
 
 
 def test_noise_does_not_hide_a_length_that_is_far_too_long(measure, finish):

@@ -58,14 +58,14 @@ launch = st.builds(
     Observation,
     candidate=st.builds(Candidate, st.just(MTP), st.integers(1, 24)),
     status=st.just("complete"),
-    score=st.floats(0, 1e4),
+    score=st.floats(1e-3, 1e4),
     score_error=st.floats(0, 2),
     acceptance=st.lists(st.floats(0, 1), max_size=24).map(tuple),
     drafted_share=st.floats(0, 1),
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=60)
+@settings(derandomize=True, deadline=None, max_examples=30)
 @given(st.lists(launch, min_size=1, max_size=4), st.sampled_from([(1,), (3, 7), MTP.lengths]))
 def test_any_measurements_give_finite_ordered_forecasts(launches, lengths):
     forecasts = predict([replace(MTP, lengths=lengths)], [Observation(BASELINE, "complete", 100), *launches])

@@ -71,7 +71,10 @@ def log_step_costs(style: Style, lengths: tuple[int, ...], drafted_share: float)
     stairs = 0.3 * k + 0.8 * stair * (k // stair)  # batches padded to a graph's or a kernel's size
     verifying = _around(0.1, 1.1, slope) * np.select([family < 0.75, family < 0.93], [power, knee], stairs)
     added = 1 + _around(0.1, 1.5, overhead) + drafted_share * verifying + drafting
-    return np.asarray(np.log(np.where(family < 0.4, scaled, added)))
+
+    # One stream leaves a large GPU idle, and a step costs almost the same at any length.
+    flat = 1 + _around(0.1, 1.0, overhead) + drafted_share * _around(0.006, 0.8, slope) * k + drafting / 3
+    return np.asarray(np.log(np.select([family < 0.38, family < 0.42], [scaled, flat], added)))
 
 
 def log_tokens_per_step(drafter: Drafter, lengths: Array, seen: Observation | None) -> Array:

@@ -87,10 +87,9 @@ def draw_log_speedups(
     for drafter, fit in zip(drafters, fits, strict=True):
         shares = np.cumsum(softmax(fit.log_evidence, axis=1), axis=1)[targets, :-1]
         own = (shares < rng.random((DRAWS, 1))).sum(axis=1)
-        noise = rng.standard_normal((DRAWS, len(fit.lengths))) @ np.linalg.cholesky(fit.covariance).swapaxes(
-            1, 2
-        )
-        speeds = fit.means[targets, own] + noise[grades[targets], np.arange(DRAWS)]
+        factors = np.linalg.cholesky(fit.covariance)[grades[targets]]
+        noise = np.einsum("dij,dj->di", factors, rng.standard_normal((DRAWS, len(fit.lengths))))
+        speeds = fit.means[targets, own] + noise
         draws.update(zip((Candidate(drafter, length) for length in fit.lengths), speeds.T, strict=True))
     return draws
 
@@ -105,7 +104,8 @@ def _fit(drafter: Drafter, launches: list[Observation], baseline_score: float) -
     costs = priors.log_step_costs(
         priors.style_of(drafter), tuple(lengths), median([o.drafted_share for o in with_rates] or [1.0])
     )
-    costs = costs.reshape(len(GRADE_ODDS), -1, count)
+    # A stack of small products stays on one thread. BLAS threads are many times slower on a busy machine.
+    costs = costs.reshape(len(GRADE_ODDS), -1, 8 * priors.DRAFTER_CURVES, count)
 
     # The state is log tokens at each length, then log cost at each length.
     position = np.log(grid + 2)
@@ -125,11 +125,12 @@ def _fit(drafter: Drafter, launches: list[Observation], baseline_score: float) -
     precision = np.linalg.inv(rows @ prior @ rows.T + np.diag(errors**2))
     link = speed @ prior @ rows.T
     gain = precision @ link.swapaxes(1, 2)
-    misfit = (surprise @ precision * surprise).sum(axis=2) - np.linalg.slogdet(precision)[1][:, None]
+    misfit = np.einsum("gsdr,gsdr->gsd", surprise @ precision[:, None], surprise)
+    misfit -= np.linalg.slogdet(precision)[1][:, None, None]
     return _Fit(
         lengths,
         log_evidence=-0.5 * misfit.reshape(priors.TARGET_CURVES, -1),
-        means=(mean_tokens - costs + surprise @ gain).reshape(priors.TARGET_CURVES, -1, count),
+        means=(mean_tokens - costs + surprise @ gain[:, None]).reshape(priors.TARGET_CURVES, -1, count),
         covariance=speed @ prior @ speed.T - link @ gain,
     )
 
