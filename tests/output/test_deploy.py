@@ -135,7 +135,7 @@ from vllm.utils.argparse_utils import FlexibleArgumentParser
 parser = FlexibleArgumentParser()
 serve = ServeSubcommand().subparser_init(parser.add_subparsers())
 parsed = [vars(parser.parse_args(arguments)) for arguments in json.load(sys.stdin)]
-switches = [action.option_strings[0] for action in serve._actions if type(action) is argparse._StoreTrueAction]
+switches = [each.option_strings[0] for each in serve._actions if type(each) is argparse._StoreTrueAction]
 print(json.dumps([parsed, switches], default=str))
 """
 

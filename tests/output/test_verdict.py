@@ -10,7 +10,7 @@ WINNER = f"{EAGLE.label} K=4"
     ("study", "headline", "evidence"),
     [
         ("winner", f"Use {WINNER}", "1.84x (95% interval 1.78 to 1.90) of the baseline's, confirmed"),
-        ("baseline wins", "Do not speculate", "No usable candidate was clearly better"),
+        ("baseline wins", "Do not speculate", "clearly better than the baseline. This is not confirmed"),
         ("all failed", "Do not speculate", "Every candidate (2 tried) was rejected or failed"),
         ("unfinished", f"No answer yet. Best so far: {EAGLE.label} K=3", "not confirmed"),
         ("empty", "No answer yet", "Nothing has been measured"),

@@ -31,7 +31,7 @@ def speedup_by_length(result: Result) -> Chart | None:
         return None
     colours = _colours(result)
     drafters = list(dict.fromkeys(trial.drafter for trial in measured))
-    traces = []
+    traces: list[Trace] = []
     for index, drafter in enumerate(drafters):
         trials = [trial for trial in measured if trial.drafter == drafter]
         # Drafters stand side by side at one K, so that their intervals do not hide each other.
@@ -81,9 +81,9 @@ def acceptance_by_position(result: Result) -> Chart | None:
         "xgap": 2,
         "ygap": 2,
     }
-    layout = _layout("Position in the draft", "", 70 + 30 * len(shown))
-    layout["xaxis"] |= {"dtick": 1 if width <= 12 else 2, "showgrid": False, "ticks": "", "tickangle": 0}
-    layout["yaxis"] |= {"type": "category", "ticks": "", "autorange": "reversed", "showgrid": False}
+    layout = _layout("Position in the draft", "", 70 + 30 * max(2, len(shown)))
+    layout["xaxis"] |= {"dtick": 1 if width <= 12 else 2, "showgrid": False, "tickangle": 0}
+    layout["yaxis"] |= {"type": "category", "autorange": "reversed", "showgrid": False}
     caption = "Per cent of drafts that were accepted up to each position, fastest trial first."
     if len(rows) > len(shown):
         caption += f" These are {len(shown)} of {len(rows)} trials; trials.csv has all."
@@ -165,7 +165,8 @@ def time_by_phase(result: Result) -> Chart | None:
                 "marker": {"color": colour},
             }
         )
-    layout = _layout("Minutes", "", 70 + 32 * len(phases)) | {"barmode": "stack"}
+    layout = _layout("Minutes", "", 70 + 32 * max(2, len(phases)))
+    layout["barmode"] = "stack"
     layout["yaxis"] |= {"autorange": "reversed", "showgrid": False}
     caption = (
         f"{verdict.count(len(launches), 'launch', 'launches')}: {verdict.duration(total_s)} of server time"
@@ -247,7 +248,14 @@ def _marker(result: Result, trials: list[TrialResult], colour: str) -> dict[str,
 
 
 def _layout(x_title: str, y_title: str, height: int) -> dict[str, Any]:
-    axis = {"automargin": True, "fixedrange": True, "zeroline": False, "gridcolor": "#e8ebef"}
+    axis = {
+        "automargin": True,
+        "fixedrange": True,
+        "zeroline": False,
+        "gridcolor": "#e8ebef",
+        "ticks": "outside",
+        "tickcolor": "#fff",
+    }
     return {
         "height": height,
         "showlegend": False,
@@ -255,7 +263,7 @@ def _layout(x_title: str, y_title: str, height: int) -> dict[str, Any]:
         "margin": {"l": 10, "r": 10, "t": 10, "b": 10},
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": GREY},
         "xaxis": {**axis, "title": {"text": x_title, "standoff": 10}},
-        "yaxis": {**axis, "title": {"text": y_title, "standoff": 10}, "ticklabelstandoff": 4},
+        "yaxis": {**axis, "title": {"text": y_title, "standoff": 10}},
     }
 
 

@@ -43,10 +43,10 @@ def costs(result: Result) -> list[Cost]:
     found = [_cost("KV cache, tokens", pair[0].kv_cache_tokens, pair[1].kv_cache_tokens)]
     loads = paired_loads(result)
     for before, after in loads:
-        at = f", {after.load}" if len(loads) > 1 else ""
+        at = f" at {after.load}" if len(loads) > 1 else ""
         found += [
-            _cost(f"TTFT p50, ms{at}", before.ttft_ms.p50, after.ttft_ms.p50),
-            _cost(f"TTFT p95, ms{at}", before.ttft_ms.p95, after.ttft_ms.p95),
+            _cost(f"TTFT p50{at}, ms", before.ttft_ms.p50, after.ttft_ms.p50),
+            _cost(f"TTFT p95{at}, ms", before.ttft_ms.p95, after.ttft_ms.p95),
             _share_cost(f"Prefix-cache hits{at}", before.prefix_cache_hit_rate, after.prefix_cache_hit_rate),
             _cost(f"Preemptions{at}", before.preemptions, after.preemptions),
         ]

@@ -15,7 +15,7 @@ from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial
 
 from spectune.errors import InputError
-from spectune.storage.database import open_optuna_storage
+from spectune.storage.database import open_optuna_storage, sqlite_url
 
 HOST = "127.0.0.1"
 
@@ -35,13 +35,13 @@ def serve_dashboard(folder: Path, storage_url: str | None, port: int) -> None:
     """Serve until interrupted. Port 0 takes any free port."""
     from optuna_dashboard import wsgi
 
-    database = folder.resolve() / "study.db"
+    database = folder / "study.db"
     if storage_url is None and not database.is_file():
         raise InputError(
             f"There is no study.db in {folder}. Give the --out folder of `spectune optimize`, "
             "and its --storage if it had one."
         )
-    storage = open_optuna_storage(storage_url or f"sqlite:///{database}")
+    storage = open_optuna_storage(storage_url or sqlite_url(database))
     if not storage.get_all_studies():
         raise InputError("The database holds no study yet. Start `spectune optimize`, then try again.")
     try:

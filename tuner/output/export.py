@@ -28,7 +28,7 @@ class _Dumper(yaml.SafeDumper):
     """Also quotes text that Compose or Kubernetes would read as a number or a boolean: 1e3, 08, y."""
 
 
-_Dumper.add_implicit_resolver("!ambiguous", re.compile(r"[-+.]?\d|[yYnN]$"), None)  # type: ignore[no-untyped-call]
+_Dumper.add_implicit_resolver("!ambiguous", re.compile(r"[-+.]?\d|[yYnN]$"), None)
 
 
 def render_config(server_config: Mapping[str, Any]) -> str:

@@ -185,4 +185,5 @@ def _why_baseline(result: Result) -> str:
         return "Only the baseline was measured."
     if all(map(is_unusable, candidates)):
         return f"Every candidate ({len(candidates)} tried) was rejected or failed, which leaves the baseline."
-    return "No usable candidate was clearly better than the baseline."
+    trust = "" if result.confirmed else " This is not confirmed."
+    return f"No usable candidate was clearly better than the baseline.{trust}"
