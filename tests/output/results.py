@@ -185,7 +185,7 @@ STUDIES = {
     "baseline wins": lambda: result([trial(0), trial(1, EAGLE, 3, 0.9, keep=0.3)], 0),
     "all failed": lambda: result([trial(0), failed(1, EAGLE, 3), rejected(2, NGRAM, 5)], 0),
     "unfinished": lambda: result(
-        [trial(0), trial(1, EAGLE, 3, 1.5)], 1, finished=False, speculative_config=None
+        [trial(0), trial(1, EAGLE, 3, 1.5)], 1, finished=False, speculative_config=None, speedup=interval(1)
     ),
     "empty": lambda: result([], None),
     "failed baseline": lambda: result([failed(0)], None),

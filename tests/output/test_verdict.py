@@ -12,7 +12,7 @@ WINNER = f"{EAGLE.label} K=4"
         ("winner", f"Use {WINNER}", "1.84x (95% interval 1.78 to 1.90) of the baseline's, confirmed"),
         ("baseline wins", "Do not speculate", "clearly better than the baseline. This is not confirmed"),
         ("all failed", "Do not speculate", "Every candidate (2 tried) was rejected or failed"),
-        ("unfinished", f"No answer yet. Best so far: {EAGLE.label} K=3", "not confirmed"),
+        ("unfinished", f"No answer yet. Best so far: {EAGLE.label} K=3", "1.50x (95% interval"),
         ("empty", "No answer yet", "Nothing has been measured"),
         ("failed baseline", "No answer: no launch gave a usable measurement", "Mend the cause"),
         ("keep", f"Keep your speculative config: {WINNER}", "No candidate was clearly faster"),

@@ -104,7 +104,8 @@ def evidence(result: Result) -> list[str]:
     sentences = []
     if winner.speculative_config:
         trust = "confirmed by fresh launches" if result.confirmed else "not confirmed"
-        sentences.append(f"{_gain(result, result.speedup)}, {trust}.")
+        speedup = result.speedup if result.finished else winner.speedup or result.speedup
+        sentences.append(f"{_gain(result, speedup)}, {trust}.")
     else:
         sentences.append(_why_baseline(result))
     if not result.finished:
