@@ -56,8 +56,8 @@ def test_costs_compare_the_confirmation_pair():
     study.confirmation[0].kv_cache_tokens = 500_000
     assert [(cost.name, cost.baseline, cost.winner, cost.change) for cost in comparison.costs(study)] == [
         ("KV cache, tokens", "1,000,000", "500,000", "-50%"),
-        ("TTFT p50, ms", "40", "50", "+25%"),
-        ("TTFT p95, ms", "80", "100", "+25%"),
+        ("TTFT p50, ms", "40.0", "50.0", "+25%"),
+        ("TTFT p95, ms", "80.0", "100.0", "+25%"),
         ("Prefix-cache hits", "30%", "25%", "-5 points"),
         ("Preemptions", "0", "2", "+2"),
     ]

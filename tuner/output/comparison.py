@@ -131,7 +131,8 @@ def _cost(name: str, before: float | None, after: float | None) -> Cost | None:
     if before is None or after is None:
         return None
     change = f"{after / before - 1:+.0%}" if before else f"{after:+,.0f}"
-    return Cost(name, f"{before:,.0f}", f"{after:,.0f}", change if after != before else "none")
+    style = ",.1f" if isinstance(before, float) else ","
+    return Cost(name, format(before, style), format(after, style), change if after != before else "none")
 
 
 def _share_cost(name: str, before: float | None, after: float | None) -> Cost | None:
