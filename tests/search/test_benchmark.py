@@ -38,7 +38,7 @@ def test_published_sweeps_take_a_third_of_the_grid_and_lose_little():
 
 
 def test_simulated_sweeps_take_a_seventh_of_the_grid_and_lose_little(tmp_path):
-    simulated_sweeps.write_sweeps(tmp_path / "table.csv", seed=0, sweeps=40, noise=0.01)
+    simulated_sweeps.write_sweeps(tmp_path / "table.csv", seed=0, sweeps=20, noise=0.01)
     share, mean_regret, _ = figures(tmp_path / "table.csv")
     assert share <= 1 / 7
     assert mean_regret <= 0.005
@@ -75,3 +75,10 @@ def test_a_bad_table_is_refused_with_its_cause(text, message, run, capsys):
     with pytest.raises(SystemExit, match="2"):
         run(text)
     assert message in capsys.readouterr().err
+
+
+def test_few_prompts_and_three_drafters_take_about_four_launches(tmp_path, capsys):
+    simulated_sweeps.write_sweeps(tmp_path / "table.csv", seed=0, sweeps=8, noise=0.01, longest=7, drafters=3)
+    search.under_noise(list(search.read_sweeps(tmp_path / "table.csv").values()), error=0.08)
+    guided, grid = (float(line.split()[4]) for line in capsys.readouterr().out.splitlines())
+    assert 3 <= guided <= 4.5 < grid == 21

@@ -95,3 +95,11 @@ def test_variants_wait_for_the_length_search(measure):
 def test_no_variants_when_the_baseline_wins(measure, finish):
     seen = finish(Search(None, "s", [replace(MTP, variants=VARIANTS)]), lambda c: measure(c, slope=2))
     assert not any(o.candidate.drafter.options for o in seen[1:])
+
+
+def test_looks_between_two_lengths_that_a_cliff_divides(measure, finish):
+    def observe(candidate):
+        free = measure(candidate, slope=0)
+        return replace(free, score=free.score / (1 + 0.8 * max(candidate.length - 2, 0)))
+
+    assert best(finish(Search(None, "s", [MTP]), observe)).candidate.length == 2

@@ -24,6 +24,7 @@ LEVEL = 0.08  # at all lengths alike
 BEND = np.array([0.02, 0.02, 0.025, 0.1])  # smoothly with K
 ROUGHNESS = np.array([0.012, 0.018, 0.03, 0.08])  # at one length alone, as kernels and graph sizes change
 GRADE_ODDS = np.array([0.35, 0.35, 0.27, 0.03])
+MOST_CLIFF = 0.2  # at a length that was not launched, where cost climbs steeply
 LAUNCH_NOISE = 0.005
 #: The choice of prompts moves tokens per step and the score together, so little of it reaches their ratio.
 COST_SHARE_OF_ERROR = 0.3
@@ -43,6 +44,7 @@ class _Fit:
     """One drafter's log speed-up: Gaussian, given a target curve and a drafter curve."""
 
     lengths: list[int]
+    log_tokens: Array
     log_evidence: Array  # target curve, drafter curve
     means: Array  # target curve, drafter curve, length
     covariance: Array  # grade, length, length
@@ -90,8 +92,18 @@ def draw_log_speedups(
         factors = np.linalg.cholesky(fit.covariance)[grades[targets]]
         noise = np.einsum("dij,dj->di", factors, rng.standard_normal((DRAWS, len(fit.lengths))))
         speeds = fit.means[targets, own] + noise
+        measured = [launch.candidate.length for launch in launches[drafter.key]]
+        speeds += _cliffs(fit, speeds, measured) * rng.standard_normal(speeds.shape)
         draws.update(zip((Candidate(drafter, length) for length in fit.lengths), speeds.T, strict=True))
     return draws
+
+
+def _cliffs(fit: _Fit, speeds: Array, measured: list[int]) -> Array:
+    """Further doubt where cost climbs steeply: the whole climb may come at any one length."""
+    if len(fit.lengths) < 2:
+        return np.zeros(1)
+    climb = np.gradient(fit.log_tokens - speeds.mean(axis=0), fit.lengths)
+    return np.where(np.isin(fit.lengths, measured), 0, np.minimum(climb**2, MOST_CLIFF))
 
 
 def _fit(drafter: Drafter, launches: list[Observation], baseline_score: float) -> _Fit:
@@ -129,6 +141,7 @@ def _fit(drafter: Drafter, launches: list[Observation], baseline_score: float) -
     misfit -= np.linalg.slogdet(precision)[1][:, None, None]
     return _Fit(
         lengths,
+        mean_tokens,
         log_evidence=-0.5 * misfit.reshape(priors.TARGET_CURVES, -1),
         means=(mean_tokens - costs + surprise @ gain[:, None]).reshape(priors.TARGET_CURVES, -1, count),
         covariance=speed @ prior @ speed.T - link @ gain,
