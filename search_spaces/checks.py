@@ -44,7 +44,7 @@ def draft_faults(method: str, draft: Config, target: Config, runtime: Runtime) -
     yield _differs("a vocabulary of {}", count(draft, "vocab_size"), count(target, "vocab_size"))
     if METHODS[method].is_head:
         yield from _head_faults(draft, target)
-    # Before 0.33 a head just stops drafting past its context. Later vLLM stretches it, unless it uses YaRN.
+    # A head's short context lowers the server's only from 0.33, and vLLM stretches one that has no YaRN.
     stretched = runtime.release < (0, 33) or not _yarn_length(draft)
     limit = None if METHODS[method].is_head and stretched else _context_length(draft)
     needed = runtime.max_model_len or _context_length(target)

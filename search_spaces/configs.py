@@ -8,7 +8,7 @@ from spectune.search_spaces.runtime import OLDEST, Release
 
 Config = Mapping[str, Any]
 
-_SECTIONS = ("text_config", "transformer_layer_config", "dflash_config", "eagle_config", "mtp_config")
+_SECTIONS = ("text_config", "transformer_layer_config", "dflash_config", "eagle_config")
 
 #: Kinds of draft, by part of their architecture or speculators type: the method, and the release
 #: that first loads them. The first match counts.
@@ -122,7 +122,7 @@ def mtp_layers(config: Config) -> int:
     keys = ("mtp_num_hidden_layers", "num_nextn_predict_layers", "num_mtp_modules", "num_mtp_layers")
     if find(config, *keys) is None and str(config.get("model_type")).startswith(("mimo_v2", "longcat_flash")):
         return 1
-    return count(config, *keys) or 0
+    return count(config, *keys) or count(config.get("mtp_config") or {}, *keys) or 0
 
 
 def embeds_dspark(config: Config) -> bool:

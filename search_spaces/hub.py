@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import HfApi, constants, errors, hf_hub_download
-from huggingface_hub.utils import build_hf_headers, get_session, validate_repo_id
+from huggingface_hub import HfApi, constants, errors, get_session, hf_hub_download
+from huggingface_hub.utils import build_hf_headers, validate_repo_id  # type: ignore[attr-defined]
 
 from spectune.search_spaces.errors import SpaceError
 

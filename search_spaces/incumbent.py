@@ -23,8 +23,9 @@ def drafter_from_config(speculative_config: Mapping[str, Any], space: Space) -> 
     """A candidate that launches what the config does. Its length may be outside its drafter's lengths."""
     refuse_lossy(speculative_config)
     options = {key: value for key, value in speculative_config.items() if value is not None}
-    method, draft, revision = (_text(options, key) for key in ("method", "model", "revision"))
-    length = options.pop("num_speculative_tokens", None)
+    method, draft, revision, length = (
+        _text(options, key) for key in ("method", "model", "revision", "num_speculative_tokens")
+    )
     if draft and canonical_method(draft) in ("ngram", "ngram_gpu", "suffix"):
         method, draft = method or draft, None
     if draft and (folder := local_folder(draft)):
@@ -45,8 +46,8 @@ def drafter_from_config(speculative_config: Mapping[str, Any], space: Space) -> 
     if method is None:
         raise SpaceError('The deployment\'s speculative config has no "method" and no "model". Add one.')
     method = canonical_method(method)
-    length = _default_length(method, config, options, space) if length is None else length
-    if isinstance(length, bool) or not str(length).isdecimal() or int(length) < 1:
+    length = length or str(_default_length(method, config, options, space))
+    if not length.isdecimal() or int(length) < 1:
         raise SpaceError(
             'The deployment\'s speculative config needs "num_speculative_tokens", a whole number from 1.'
         )

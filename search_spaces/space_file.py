@@ -154,7 +154,7 @@ class _Drafter(_Section):
     @field_validator("server_args")
     @classmethod
     def _server_args(cls, arguments: Options) -> Options:
-        checked = {}
+        checked: Options = {}
         for key, value in arguments.items():
             flag, dot, nested = key.lstrip("-").partition(".")
             flag = flag.replace("_", "-")

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from huggingface_hub import constants
+from huggingface_hub import constants, file_download, hf_hub_url
 
 
 @dataclass
@@ -62,10 +62,12 @@ class StandInHub:
         # The client reads its environment once, on import.
         template = self.url + "/{repo_id}/resolve/{revision}/{filename}"
         monkeypatch.setattr(constants, "ENDPOINT", self.url)
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        for module in (constants, file_download):  # Older clients keep a copy.
+            monkeypatch.setattr(module, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(self.cache))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+        assert hf_hub_url("a/b", "c").startswith(self.url), "downloads would go to the real Hub"
 
     def add(self, name, config, files=None, **details):
         """Publishes a config with `files`, or else with one placeholder for weights."""

@@ -21,7 +21,8 @@ _LLAMA = {
     "vocab_size": 49152,
     "hidden_size": 128,
     "intermediate_size": 256,
-    "num_hidden_layers": 6,
+    # EAGLE-3 reads layers 2, n // 2 and n - 3; if two coincide, the engine dies on a shape mismatch.
+    "num_hidden_layers": 8,
     "num_attention_heads": 2,
     "num_key_value_heads": 2,
     "head_dim": 64,
