@@ -23,13 +23,23 @@ from typing import Any
 
 from spectune.profiles.loading import load_profile
 
-#: Characters a message, turns a conversation, and conversations going on at once.
-SHAPES = {"short": (150, 1, 1), "chat": (600, 3, 50), "agent": (4000, 20, 50)}
+#: Characters a message, turns a conversation, conversations going on at once, and tools a request.
+SHAPES = {
+    "short": (150, 1, 1, 0),
+    "chat": (600, 3, 50, 0),
+    "agent": (4000, 20, 50, 0),
+    "tools": (600, 3, 50, 40),
+}
 
 
 def log_lines(shape: str) -> Iterator[tuple[int, dict[str, Any]]]:
     """Requests as a gateway logs them, each with the number of its conversation."""
-    characters, turns, at_once = SHAPES[shape]
+    characters, turns, at_once, tool_count = SHAPES[shape]
+    schema = {"properties": {f"field_{n}": {"type": "string", "description": "A value"} for n in range(8)}}
+    tools = [
+        {"type": "function", "function": {"name": f"f{n}", "parameters": schema}} for n in range(tool_count)
+    ]
+    params = {"temperature": 0.7, "max_tokens": 256} | ({"tools": tools} if tools else {})
     rng = random.Random(0)
     for first in count(0, at_once):
         histories: dict[int, list[dict[str, str]]] = {number: [] for number in range(first, first + at_once)}
@@ -38,7 +48,7 @@ def log_lines(shape: str) -> Iterator[tuple[int, dict[str, Any]]]:
                 history.append(
                     {"role": "user", "content": f"#{number} {rng.randbytes(characters // 2).hex()}"}
                 )
-                yield number, {"messages": history, "temperature": 0.7, "max_tokens": 256}
+                yield number, {"messages": history, **params}
                 history.append({"role": "assistant", "content": rng.randbytes(characters // 2).hex()})
 
 

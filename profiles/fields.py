@@ -31,6 +31,7 @@ PROMPT_FIELDS = (
 )
 #: Batch files and gateway logs keep the request inside one of these.
 ENVELOPE_FIELDS = ("request", "request_body", "body", "extra_body")
+REQUEST_FIELDS = frozenset(PROMPT_FIELDS + ENVELOPE_FIELDS)
 #: Length columns of the Mooncake, Azure and BurstGPT traces.
 TRACE_FIELDS = frozenset({"input_length", "hash_ids", "contexttokens", "request_tokens", "input_tokens"})
 

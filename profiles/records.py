@@ -9,8 +9,10 @@ from spectune.profiles.fields import (
     ENVELOPE_FIELDS,
     MAX_RECORD_SIZE,
     PROMPT_FIELDS,
+    REQUEST_FIELDS,
     TOO_LARGE,
     encode,
+    field_name,
     named_fields,
     no_prompt_error,
     unpack,
@@ -55,7 +57,7 @@ def read_prompt_file(path: Path, notes: Notes) -> Iterator[Record]:
 
 
 def _unwrap(place: str, document: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(document, dict) and document.keys().isdisjoint(PROMPT_FIELDS):
+    if isinstance(document, dict) and REQUEST_FIELDS.isdisjoint(map(field_name, document)):
         for name in _WRAPPER_FIELDS:
             if isinstance(document.get(name), list):
                 shared = {key: value for key, value in document.items() if key in _USED_FIELDS}

@@ -47,6 +47,9 @@ class _Kept:
     def add(self, messages: Sequence[bytes], params: bytes) -> int:
         added = sum(len(part) + _OBJECT_BYTES for part in {*messages, params} if part not in self.parts)
         added += _OBJECT_BYTES + 16 * len(messages)
+        if params not in self.parts:
+            # Tool schemas are mostly small objects, which take several times the room of their JSON.
+            added += _OBJECT_BYTES * params.count(b"{")
         *shared, params = (self.parts.setdefault(part, part) for part in (*messages, params))
         self.requests.append((tuple(shared), params))
         self.size += added

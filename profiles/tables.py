@@ -7,9 +7,8 @@ from itertools import chain, islice
 from typing import IO, Any
 
 from spectune.profiles.fields import (
-    ENVELOPE_FIELDS,
     MAX_RECORD_SIZE,
-    PROMPT_FIELDS,
+    REQUEST_FIELDS,
     TOO_LARGE,
     field_name,
     no_prompt_error,
@@ -25,7 +24,7 @@ _NO_DELIMITER = "\x1f"
 
 
 def is_header(line: str) -> bool:
-    return not {*PROMPT_FIELDS, *ENVELOPE_FIELDS}.isdisjoint(_split_header(line)[1])
+    return not REQUEST_FIELDS.isdisjoint(_split_header(line)[1])
 
 
 def is_code_fence(line: str) -> bool:

@@ -23,6 +23,7 @@ def only_request(tmp_path, record):
         [user("Hello")],
         {"prompt": "Hello", "text": "a reply"},
         {"Question": "Hello", "answer": "4"},
+        {"Prompt": "Hello", "examples": ["not a record"]},
         {"problem": "Hello", "solution": "4"},
         {"prompt": [user("Hello")]},
         {"messages": [user("Hello"), assistant("Hi")]},
