@@ -54,13 +54,16 @@ class Engine:
                     yield (done := await job.progress.get())
                 return
             self._admit(job)
+            step_s = scenario.step_ms / 1000
             while job.done < job.total:
+                count = 1
                 if scenario.mode == "paced":
-                    due = job.arrival + (job.done + 1) * scenario.step_ms / 1000
-                    await asyncio.sleep(due - time.monotonic())
+                    await asyncio.sleep(job.arrival + (job.done + 1) * step_s - time.monotonic())
+                    # A front end that has fallen behind sends all that is due in one chunk, as vLLM's does.
+                    count = max(int((time.monotonic() - job.arrival) / step_s) - job.done, 1)
                 elif job.done % 32 == 0:
                     await asyncio.sleep(0)
-                self._emit(job, 1)
+                self._emit(job, count)
                 yield job.done
         finally:
             for jobs in (self.waiting, self.running):

@@ -128,7 +128,8 @@ def test_a_greedy_reply_scores_as_the_top_choice(server):
 
 def test_a_named_tool_is_called_in_deltas(server):
     schema = {"type": "object", "properties": {"on": {"type": "boolean"}}, "required": ["on"]}
-    tool = {"type": "function", "function": {"name": "light", "parameters": schema}}
+    schema["additionalProperties"] = False
+    tool = {"type": "function", "function": {"name": "light", "parameters": schema, "strict": True}}
     choice = {"type": "function", "function": {"name": "light"}}
     events = server.stream(chat("Light on.", tools=[tool], tool_choice=choice, max_tokens=80))
     deltas = [choice["delta"] for event in events for choice in event["choices"]]
