@@ -85,7 +85,7 @@ def draw_log_speedups(
 
     rng = np.random.default_rng(seed)
     targets = np.searchsorted(np.cumsum(softmax(evidence)), (np.arange(DRAWS) + 0.5) / DRAWS)
-    draws = {}
+    draws: dict[Candidate, Array] = {}
     for drafter, fit in zip(drafters, fits, strict=True):
         shares = np.cumsum(softmax(fit.log_evidence, axis=1), axis=1)[targets, :-1]
         own = (shares < rng.random((DRAWS, 1))).sum(axis=1)
