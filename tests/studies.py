@@ -66,7 +66,10 @@ class Study:
 
     def set_scenario(self, *drafters, **fields):
         scenario = Scenario(drafters, step_ms=2, reply_tokens=32, acceptance_spread=0.03)
-        logs = {"launch_log": str(self.root / "launches.jsonl"), "request_log": str(self.root / "requests.jsonl")}
+        logs = {
+            "launch_log": str(self.root / "launches.jsonl"),
+            "request_log": str(self.root / "requests.jsonl"),
+        }
         replace(scenario, **{**logs, **fields}).write(self.root / "scenario.json")
 
     def set_space(self, *drafters):
@@ -117,4 +120,6 @@ class Study:
         return read_lines(self.root / "requests.jsonl")
 
     def living_servers(self):
-        return [pid for launch in self.launches for pid in (launch["pid"], launch["child_pid"]) if is_alive(pid)]
+        return [
+            pid for launch in self.launches for pid in (launch["pid"], launch["child_pid"]) if is_alive(pid)
+        ]

@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that `--help` is instant."""
 
+import io
 import json
 import signal
 import sys
@@ -172,6 +173,8 @@ def _dashboard(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with as_input_errors():
             app(prog_name="spectune")

@@ -18,7 +18,7 @@ def count_too_long(launches: Sequence[Judged]) -> int:
 def warnings(plan: Plan, launches: Sequence[Judged], winner: Judged) -> Iterator[str]:
     usable = [judged for judged in launches if judged.usable]
     if not any(judged.candidate.drafter for judged in usable) and len(usable) < len(launches):
-        yield "No speculative candidate worked, so the baseline is the answer by default."
+        yield "Every speculative candidate that was tried failed or was rejected."
     incumbent = next((j for j in launches if j.candidate == plan.incumbent and not j.usable), None)
     if incumbent:
         yield f"The deployment's present speculative config is not safe to keep. {incumbent.reason}"

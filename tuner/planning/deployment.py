@@ -4,11 +4,13 @@ import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from spectune.errors import InputError
 from spectune.planning.server_args import parse_server_args
 from spectune.search_spaces.candidate import Candidate
+from spectune.search_spaces.hub import open_checkpoint
 from spectune.search_spaces.secrets import is_secret
 
 _ENV_PREFIXES = ("VLLM_", "AITER_", "HSA_", "NCCL_")
@@ -26,6 +28,7 @@ _NOT_FOR_TRIALS = (
     "enable-log-requests",
     "enable-log-outputs",
 )
+_PATH_FLAGS = ("template", "tokenizer", "-dir", "-path", "-plugin", "file", "-certs", "generation-config")
 _SAMPLING_KEYS = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
 
 
@@ -54,8 +57,12 @@ class Deployment:
 
     def default_sampling(self, generation_config: Mapping[str, Any]) -> dict[str, Any]:
         """What the server applies to a request that states no sampling."""
-        inherited = generation_config if self.settings.get("generation-config", "auto") == "auto" else {}
-        merged = {**inherited, **self.settings.get("override-generation-config", {})}
+        source = str(self.settings.get("generation-config", "auto"))
+        if source == "vllm":
+            generation_config = {}
+        elif source != "auto":
+            generation_config = open_checkpoint(source, None).read_json("generation_config.json")
+        merged = {**generation_config, **self.settings.get("override-generation-config", {})}
         return {"temperature": 1.0} | {
             key: merged[key] for key in _SAMPLING_KEYS if merged.get(key) is not None
         }
@@ -96,7 +103,7 @@ def read_deployment(model: str, arguments: Sequence[str]) -> Deployment:
     env = {name: value for name, value in sorted(os.environ.items()) if name.startswith(_ENV_PREFIXES)}
     secrets: dict[str, Any] = {name: env.pop(name) for name in list(env) if is_secret(name, env[name])}
     private = {name: value for name, value in settings.items() if any(_secrets_in(name, value))}
-    settings = {name: value for name, value in settings.items() if name not in private}
+    settings = {name: _anchored(name, value) for name, value in settings.items() if name not in private}
     values = [*secrets.values(), os.environ.get("HF_TOKEN"), *_secrets_in("", private)]
     variables = [name for name, value in secrets.items() if value]
     variables += [variable for flag, variable in _SECRET_FLAGS.items() if flag in private]
@@ -110,6 +117,14 @@ def read_deployment(model: str, arguments: Sequence[str]) -> Deployment:
         private,
         tuple(filter(None, values)),
     )
+
+
+def _anchored(name: str, value: Any) -> Any:
+    """A relative path made absolute, so that an export works from any directory."""
+    if not isinstance(value, str) or not name.endswith(_PATH_FLAGS) or value in ("auto", "vllm"):
+        return value
+    # Unlike Path.exists, this takes a whole inline template without raising.
+    return str(Path(value).absolute()) if os.access(value, os.F_OK) else value
 
 
 def _secrets_in(name: str, value: Any) -> Iterator[str]:

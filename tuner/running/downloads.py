@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from spectune.errors import InputError, NoAnswerError
 from spectune.planning.plan import Plan
+from spectune.search_spaces.candidate import BASELINE
 from spectune.search_spaces.download import download
 from spectune.search_spaces.errors import SpaceError
 
@@ -49,7 +50,7 @@ def download_ahead(plan: Plan, seconds_left: float, say: Callable[[str], None]) 
     """The plan less the drafters whose checkpoints could not be fetched."""
     if plan.deployment.settings.get("load-format", "auto") not in _FORMATS_THAT_DOWNLOAD:
         return plan
-    drafters = [*plan.space.drafters, *filter(None, [plan.incumbent and plan.incumbent.drafter])]
+    drafters = [*plan.space.drafters, *filter(None, [(plan.incumbent or BASELINE).drafter])]
     checkpoints = [
         (plan.target.name, plan.target.revision),
         *((d.draft, d.revision) for d in drafters if d.draft),

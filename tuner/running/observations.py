@@ -16,7 +16,7 @@ def observe(judged: Judged, goal: Goal, level: int | None = None) -> Observation
     attributes: dict[str, Any] = {"launch": judged.launch.number}
     if judged.reason:
         attributes["reason"] = judged.reason
-    cause = judged.fault and judged.fault.cause
+    cause = judged.fault.cause if judged.fault else None
     if judged.launch.measurement.failure:
         return Observation(judged.candidate, judged.status, cause=cause, attributes=attributes)
 

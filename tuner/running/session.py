@@ -35,6 +35,7 @@ def run(options: Options, console: Console, began: float) -> Result:
         # An existing folder is taken first, so that a killed run's servers are gone before GPUs are listed.
         # A new one is made last, so that bad input leaves nothing behind.
         lock = stack.enter_context(own_folder(options.folder)) if options.folder.exists() else None
+        progress.say(f"Reading {options.profile} and looking for drafts.")
         plan = make_plan(options)
         for line in plan_as_lines(plan):
             progress.say(line)
@@ -49,6 +50,7 @@ def run(options: Options, console: Console, began: float) -> Result:
             )
         elif history.launches:
             progress.say(f"Resuming after {len(history.launches)} finished launches.")
+        progress.say("Fetching any checkpoint that is not cached.")
         plan = download_ahead(plan, budget.seconds_left, progress.say)
         return _Session(plan, history, budget, progress, lock).run()
 

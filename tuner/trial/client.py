@@ -9,6 +9,7 @@ from typing import Any
 
 import aiohttp
 
+from spectune.profiles.messages import text_of
 from spectune.profiles.profile import Request
 from spectune.trial.measurement import TrialError
 from spectune.trial.prompts import Call
@@ -60,7 +61,7 @@ class Client:
     def _prompt_fields(self, request: Request) -> dict[str, Any]:
         if self.has_chat_template:
             return {"messages": request.messages}
-        return {"prompt": "\n\n".join(_text_of(message) for message in request.messages)}
+        return {"prompt": "\n\n".join(text_of(message) for message in request.messages)}
 
     async def count_tokens(self, request: Request) -> int:
         template = {name: request.params[name] for name in _TEMPLATE_FIELDS if name in request.params}
@@ -103,8 +104,3 @@ async def _raise_for_status(response: aiohttp.ClientResponse) -> None:
     text = await response.text(errors="replace")
     message = error_message(json.loads(text)) if response.content_type == "application/json" else text
     raise TrialError("failed_requests", f"HTTP {response.status}: {message}")
-
-
-def _text_of(message: Mapping[str, Any]) -> str:
-    content = message.get("content") or ""
-    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)

@@ -120,7 +120,7 @@ def interval(pairs: Sequence[Estimate]) -> Ratio:
     pair_noise = math.sqrt(2) * LAUNCH_NOISE
     if len(pairs) > 1:
         scatter = np.var([pair.log_value for pair in pairs], ddof=1) - np.mean([p.error**2 for p in pairs])
-        pair_noise = math.sqrt(max(pair_noise**2, scatter))
+        pair_noise = math.sqrt(max(pair_noise**2, float(scatter)))
     margin = mean.margin(pair_noise / math.sqrt(len(pairs)))
     return Ratio(mean.value, mean.value * math.exp(-margin), mean.value * math.exp(margin))
 

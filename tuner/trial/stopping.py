@@ -12,6 +12,8 @@ from spectune.trial.speed import Goal, interval, paired_gain, speed
 
 #: Broken tool calls and JSON are counted, and a count needs more replies than a speed does.
 STRUCTURED_REQUESTS = 48
+# Below 1, because a candidate is looked at again and again, and each look can be unlucky.
+_LOSING_RATIO = 0.98
 
 
 class Stop(Enum):
@@ -60,7 +62,7 @@ class StopRule:
         if run.load.request_rate and is_queue_growing(run):
             return Stop.OVERLOADED
         versus = paired_gain([run], [self.rival], self.goal) if self.rival else None
-        if versus and self.effort.may_prune and interval([versus]).high < 1:
+        if versus and self.effort.may_prune and interval([versus]).high < _LOSING_RATIO:
             return Stop.LOST
         if elapsed_s >= self.seconds:
             return Stop.ENOUGH

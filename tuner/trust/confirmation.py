@@ -80,14 +80,17 @@ class Confirmation:
 
     def _choose(self) -> Candidate:
         tried: list[Candidate] = []
-        while len(tried) < _MOST_NOMINEES and (nominee := self._next_nominee(tried)):
-            tried.append(nominee)
-            if self._wins(nominee):
-                return nominee
-        # An incumbent's own speed-up needs fresh launches too, and they may show that it has none.
-        if self._current() != BASELINE and self._wins(BASELINE):
-            return BASELINE
-        return self._current()
+        while True:
+            current = self._current()
+            if len(tried) < _MOST_NOMINEES and (nominee := self._next_nominee(tried)):
+                tried.append(nominee)
+                if self._wins(nominee):
+                    return nominee
+            # An incumbent's own speed-up needs fresh launches too, and they may show that it has none.
+            elif current == BASELINE or self._wins(BASELINE):
+                return BASELINE
+            elif self._is_sound(current):
+                return current
 
     def _next_nominee(self, tried: Sequence[Candidate]) -> Candidate | None:
         current = self._current()
@@ -96,7 +99,7 @@ class Confirmation:
         # After a sound nominee that was no faster, only a clear showing in the search earns another try.
         lenient = not any(self._is_sound(candidate) for candidate in tried)
         for nominee in self._nominees(current):
-            eligible = nominee not in (*tried, BASELINE) and nominee.drafter not in condemned
+            eligible = nominee not in (*tried, BASELINE, self.incumbent) and nominee.drafter not in condemned
             if eligible and (lenient or self._search_wins(nominee, current)):
                 return nominee
         return None
@@ -107,8 +110,11 @@ class Confirmation:
         current = self._current()
         if nominee == current:
             return False
-        first = self._ratio(nominee, current)
-        hangs = not self._pair_wins(nominee, current) and first.value >= _PROMISING_GAIN
+        first, drift = self._ratio(nominee, current), self._drift()
+        if self._pair_wins(nominee, current):
+            hangs = drift is not None and first.low < max(drift, 1 / drift)
+        else:
+            hangs = first.value >= _PROMISING_GAIN
         # The second pair runs in the other order, so that a steady drift cancels.
         if hangs and not self._run_round(1, current, nominee, nominee=nominee):
             return False
@@ -182,7 +188,11 @@ class Confirmation:
 
     def _answer(self, winner: Candidate, *, confirmed: bool) -> Answer:
         launches = {key: self._judged(*key) for key in self._fresh}
-        self._warn_of_drift()
+        if drift := self._drift():
+            self._warnings.append(
+                f"The baseline drifted: it ran at {drift:.2f}x its speed during the search. "
+                "Something else may be using this machine."
+            )
         if winner == BASELINE:
             # With no speculative launch measured, the baseline has not won anything.
             confirmed &= any(j.candidate.drafter and j.status != "failed" for j in self.search)
@@ -228,11 +238,10 @@ class Confirmation:
             self._notes.append(f"The winner did not pass the probe with sampling: {fault}.")
         return fault is None
 
-    def _warn_of_drift(self) -> None:
+    def _drift(self) -> float | None:
+        """The fresh baseline's speed over the search's, if the two clearly differ."""
         for launch in self._fresh_launches(BASELINE)[:1]:
             drift = interval([gain(launch.measurement.runs, self._ranking[BASELINE].runs, self.goal)])
             if not drift.low <= 1 <= drift.high:
-                self._warnings.append(
-                    f"The baseline drifted: it ran at {drift.value:.2f}x its speed during the search. "
-                    "Something else may be using this machine."
-                )
+                return drift.value
+        return None

@@ -8,6 +8,8 @@ import math
 from collections.abc import Sequence
 from statistics import fmean, stdev
 
+from scipy.special import bdtrc
+
 from spectune.trial.measurement import ReplyScore, Sample
 from spectune.trust.counts import chance_of_at_least
 
@@ -15,7 +17,8 @@ from spectune.trust.counts import chance_of_at_least
 _WILD_PRIOR = (1.0, 200.0)
 _FAULT_PRIOR = (0.3, 3.0)
 _WILD_CHANCE = 1e-4
-_FAULT_CHANCE = 2e-3
+_FAULT_CHANCE = 1e-3
+_FLIP_CHANCE = 4e-3
 _STANDARD_ERRORS = 4
 
 
@@ -87,8 +90,11 @@ def broken_structure(samples: Sequence[Sample], baseline: Sequence[Sample]) -> s
     own = {(s.conversation, s.turn): s.well_formed for s in samples if s.well_formed is not None}
     shared = own.keys() & known.keys()
     broken = sum(known[key] and not own[key] for key in shared)
-    # Requests that only the baseline got wrong show how often chance alone flips one.
     mended = sum(own[key] and not known[key] for key in shared)
-    if chance_of_at_least(broken, len(shared), mended, len(shared), _FAULT_PRIOR) > _FAULT_CHANCE:
+    own_faults, known_faults = (sum(not side[key] for key in shared) for side in (own, known))
+    more_faults = chance_of_at_least(own_faults, len(shared), known_faults, len(shared), _FAULT_PRIOR)
+    # Where many requests rightly get no call, totals hide a fault. Chance would flip as many each way.
+    one_sided = bdtrc(broken - 1, broken + mended, 0.5) if broken else 1.0
+    if more_faults > _FAULT_CHANCE and one_sided > _FLIP_CHANCE:
         return None
     return f"{broken} of {len(shared)} tool calls or JSON replies are broken where the baseline's were right"

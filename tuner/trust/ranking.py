@@ -1,7 +1,7 @@
 """Ordering the search's launches."""
 
 from collections.abc import Iterable
-from functools import cmp_to_key
+from functools import cmp_to_key, partial
 
 from spectune.trial.limits import copes, limit_factor
 from spectune.trial.speed import Estimate, Goal, gain, paired_gain
@@ -25,4 +25,4 @@ def _advantage(own: Judged, other: Judged, goal: Goal) -> int:
 def ranked(launches: Iterable[Judged], goal: Goal) -> list[Judged]:
     """The usable launches, best first. Those within the latency limits come before the rest."""
     usable = [launch for launch in launches if launch.usable]
-    return sorted(usable, key=cmp_to_key(lambda own, other: _advantage(other, own, goal)))
+    return sorted(usable, key=cmp_to_key(partial(_advantage, goal=goal)), reverse=True)

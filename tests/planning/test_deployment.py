@@ -1,0 +1,118 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from spectune.errors import InputError
+from spectune.output.flags import command_line
+from spectune.planning.deployment import read_deployment, withheld_flags
+from spectune.planning.options import read_options
+from spectune.planning.server_args import parse_server_args
+from spectune.search_spaces.candidate import BASELINE
+
+NGRAM = {"method": "ngram", "num_speculative_tokens": 3}
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("-tp 2 --max_model_len=8K", {"tensor-parallel-size": 2, "max-model-len": "8K"}),
+        ("--tensor-parallel 2 -O3", {"tensor-parallel-size": 2, "optimization-level": 3}),
+        ("--enforce-eager --seed -1", {"enforce-eager": True, "seed": -1}),
+        ("--revision 0123456 --x 0.90 --y 0.9", {"revision": "0123456", "x": "0.90", "y": 0.9}),
+        ("--served-model-name a b", {"served-model-name": ["a", "b"]}),
+        ("--enable-x --no-enable-x", {"no-enable-x": True}),
+        ("-cc.mode=0 -cc.custom_ops+ a,b", {"compilation-config": {"mode": 0, "custom_ops": ["a", "b"]}}),
+        ("-sc.method ngram -sc.num_speculative_tokens 3", {"speculative-config": NGRAM}),
+        ("--spec-method ngram --spec-tokens 3", {"speculative-config": NGRAM}),
+    ],
+)
+def test_arguments_are_read_as_vllm_reads_them(words, expected):
+    assert parse_server_args(words.split()) == expected
+
+
+names = st.from_regex(r"x[a-z]{1,6}(-[a-z]{1,5})?", fullmatch=True)
+words = st.from_regex(r"[a-z/][a-z =.'$/]{0,9}", fullmatch=True)
+values = st.one_of(
+    st.just(True), st.integers(-9, 10**9), words, st.dictionaries(words, st.integers(), min_size=1)
+)
+
+
+@settings(derandomize=True, max_examples=60)
+@given(st.dictionaries(names, values))
+def test_settings_survive_a_command_line(settings):
+    _, *flags = command_line({"model": "m", **settings})
+    assert parse_server_args([word for flag in flags for word in flag]) == settings
+
+
+def test_flags_beat_the_config_file(tmp_path):
+    path = tmp_path / "serve.yaml"
+    text = f"max_num_seqs: 8\r\nport: 1\r\ndtype:\r\nspeculative-config: '{json.dumps(NGRAM)}'\r\n"
+    path.write_bytes(text.encode("utf-8-sig"))
+    expected = {"max-num-seqs": 8, "port": 2, "speculative-config": NGRAM}
+    assert parse_server_args(["--port", "2", "--config", str(path)]) == expected
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("vllm serve m", "must start with a flag"),
+        ("-zz 1", "short flag -zz"),
+        ("--speculative-config {method:ngram}", "not valid JSON"),
+        ("--speculative-config ngram", "JSON object"),
+        ("--config /absent.yaml", "No such file"),
+        ("--model other", "Keep one"),
+        ("--nnodes 2", "spans machines"),
+        ("-tp two", "whole number"),
+    ],
+)
+def test_bad_arguments_name_their_cause(words, message):
+    with pytest.raises(InputError, match=message):
+        _ = read_deployment("m", words.split()).gpus_per_server
+
+
+def test_secrets_are_held_apart(monkeypatch):
+    monkeypatch.setenv("VLLM_S3_SECRET", "env-secret")
+    monkeypatch.setenv("VLLM_MULTI_STREAM_GEMM_TOKEN_THRESHOLD", "8")
+    loader = '{"s3_secret_access_key": "nested-secret"}'
+    deployment = read_deployment(
+        "m", ["--api-key", "12345", "--model-loader-extra-config", loader, "--port", "1"]
+    )
+    assert deployment.server_config("m", BASELINE) == {"model": "m", "port": 1}
+    assert deployment.trial_config("m", BASELINE).keys() == {"model", "model-loader-extra-config"}
+    assert deployment.env["VLLM_MULTI_STREAM_GEMM_TOKEN_THRESHOLD"] == "8"
+    assert deployment.secret_variables == ("VLLM_S3_SECRET", "VLLM_API_KEY")
+    assert {"env-secret", "12345", "nested-secret"} <= set(deployment.secret_values)
+    assert withheld_flags(deployment) == ["--model-loader-extra-config"]
+
+
+@pytest.mark.parametrize(
+    ("words", "temperature"),
+    [
+        ([], 0.6),
+        (["--generation-config", "vllm"], 1),
+        (["--override-generation-config", '{"temperature": 0}'], 0),
+    ],
+)
+def test_unstated_sampling_is_the_servers(words, temperature):
+    assert read_deployment("m", words).default_sampling({"temperature": 0.6})["temperature"] == temperature
+
+
+@pytest.mark.parametrize(
+    "given",
+    [{"temperature": float("nan")}, {"max_tokens": 0}, {"budget": "soon"}, {"sampler": "x"}, {"gpu": 1}],
+)
+def test_a_bad_option_is_named(given):
+    with pytest.raises(InputError, match=f"--{next(iter(given)).replace('_', '-')}"):
+        read_options(model="m", **given)
+
+
+def test_relative_paths_are_made_absolute(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("chat.jinja", "hermes"):
+        (tmp_path / name).touch()
+    settings = read_deployment(
+        "m", ["--chat-template", "chat.jinja", "--tool-call-parser", "hermes"]
+    ).settings
+    assert settings == {"chat-template": str(tmp_path / "chat.jinja"), "tool-call-parser": "hermes"}

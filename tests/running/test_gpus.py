@@ -1,0 +1,59 @@
+import itertools
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from spectune.running.schedules import batch_ranges
+from tests.stand_in.scenario import Behaviour
+from tests.stand_in.smi import FakeGpu, Machine
+from tests.studies import wait_until
+
+
+def test_trials_run_side_by_side_on_free_groups_and_confirmation_runs_alone(study):
+    gpus = [FakeGpu(), FakeGpu(used_mib=150_000), FakeGpu(), FakeGpu(), FakeGpu()]
+    study.env["PATH"] = Machine(gpus).install(study.root / "bin")
+    study.set_scenario(Behaviour("ngram", acceptance=0.9), start_delay_s=1, step_ms=4)
+    result = study.optimize("--concurrency", "2", "--", "-tp", "2")
+
+    groups = [launch["env"]["HIP_VISIBLE_DEVICES"] for launch in study.launches]
+    assert sorted(groups[:2]) == ["0,2", "3,4"]
+    assert len(set(groups[2:])) == 1
+    first_request = min(request["time"] for request in study.requests)
+    assert study.launches[1]["start_time"] < first_request
+    winner, baseline = study.launches[2:4]
+    assert max(r["time"] for r in study.requests if r["pid"] == winner["pid"]) < baseline["start_time"]
+    assert (result.confirmed, result.machine.platform, result.machine.gpus_per_server) == (True, "rocm", 2)
+
+
+def test_a_gpu_gets_a_low_and_a_high_load(study):
+    study.env["PATH"] = Machine().install(study.root / "bin")
+    assert json.loads(study.run("--json", verb="plan").stdout)["loads"] == ["1 stream", "32 streams"]
+
+
+def test_the_next_launch_waits_for_the_memory(study):
+    study.env["PATH"] = Machine().install(study.root / "bin")
+    study.set_scenario(Behaviour("ngram", acceptance=0.1, draft_cost=1))
+    process = study.start("--concurrency", "1")
+    wait_until(lambda: study.launches)
+    Machine([FakeGpu(used_mib=100_000)]).install(study.root / "bin")
+    wait_until(lambda: not study.living_servers())
+    with pytest.raises(AssertionError, match="waited too long"):
+        wait_until(lambda: len(study.launches) > 1, seconds=3)
+    Machine().install(study.root / "bin")
+    assert (process.wait(60), len(study.launches)) == (0, 2)
+
+
+@settings(derandomize=True)
+@given(st.lists(st.tuples(st.floats(0.1, 8000), st.integers(0, 8)), min_size=1, max_size=5))
+def test_schedule_ranges_start_at_one_and_neither_overlap_nor_repeat(levels):
+    ranges = batch_ranges(*zip(*levels, strict=True))
+    assert [first for first, _, _ in ranges] == [1, *(last + 1 for _, last, _ in ranges[:-1])]
+    assert all(first <= last for first, last, _ in ranges)
+    assert all(a[2] != b[2] for a, b in itertools.pairwise(ranges))
+    assert ranges[-1][2] == max(levels)[1]
+
+
+def test_a_schedule_changes_between_the_loads():
+    assert batch_ranges([1, 8, 64], [5, 5, 0]) == [[1, 22, 5], [23, 4096, 0]]

@@ -1,0 +1,57 @@
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from spectune.storage.database import open_engine, open_optuna_storage, sqlite_url
+from spectune.storage.errors import StorageError
+from spectune.storage.experiment import open_experiment
+from spectune.storage.tables import Base
+
+
+@pytest.fixture
+def url(tmp_path):
+    folder = tmp_path / "an odd%20name?"
+    folder.mkdir()
+    return sqlite_url(folder / "study.db")
+
+
+def test_migrations_build_the_tables_beside_optunas(url, tmp_path):
+    open_optuna_storage(url).create_new_study([])
+    with open_engine(url).connect() as connection:
+        ours = {"include_name": lambda name, kind, _: kind != "table" or name in Base.metadata.tables}
+        assert compare_metadata(MigrationContext.configure(connection, opts=ours), Base.metadata) == []
+    assert len(open_optuna_storage(url).get_all_studies()) == 1
+    assert (tmp_path / "an odd%20name?" / "study.db").exists()
+
+
+def test_experiments_are_kept_apart_by_conditions_and_owner(url):
+    engine = open_engine(url)
+    launch = {"number": 4, "stage": "search", "candidate": {}, "measurement": {"runs": []}}
+    open_experiment(engine, "", {"version": (1, 2)}).add_launch(launch)
+    assert open_experiment(engine, "", {"version": (1, 2)}).launches() == [launch]
+    other = open_experiment(engine, "", {"version": 3})
+    assert (other.launches(), other.next_number, other.earlier_conditions) == ([], 5, {"version": [1, 2]})
+    assert open_experiment(engine, "someone else", {"version": (1, 2)}).launches() == []
+
+
+def test_a_newer_database_is_refused(url):
+    with open_engine(url).begin() as connection:
+        connection.execute(sa.text("UPDATE spectune_alembic_version SET version_num = '9999'"))
+    with pytest.raises(StorageError, match="newer spectune"):
+        open_engine(url)
+
+
+def test_a_file_that_is_no_database_is_left_alone(tmp_path):
+    path = tmp_path / "study.db"
+    path.write_text("notes " * 100)
+    with pytest.raises(StorageError, match="not a database"):
+        open_engine(sqlite_url(path))
+    assert path.read_text() == "notes " * 100
+
+
+@pytest.mark.parametrize("form", ["postgresql://me:hunter2@/db?host={}", "postgresql:/me:hunter2@{}"])
+def test_errors_hold_no_password(form, tmp_path):
+    with pytest.raises(StorageError) as error:
+        open_engine(form.format(tmp_path))
+    assert "hunter2" not in str(error.value)

@@ -1,0 +1,154 @@
+"""Single trials on the stand-in, judged as a study would judge them."""
+
+import json
+import shlex
+from dataclasses import replace
+
+import pytest
+
+from spectune.output.export import render_config
+from spectune.profiles.profile import Load, Request
+from spectune.search_spaces.candidate import BASELINE, Candidate, Drafter
+from spectune.trial import metrics
+from spectune.trial.isolated import TrialProcess
+from spectune.trial.launch import Launch
+from spectune.trial.run import TrialSpec
+from spectune.trial.server import ServerSpec
+from spectune.trial.speed import Goal, throughput
+from spectune.trial.stopping import SEARCH
+from spectune.trust.verdict import judge
+from tests.stand_in.scenario import COMMAND, Behaviour
+from tests.studies import Study
+
+NGRAM = Candidate(Drafter("ngram"), 3)
+TOOL = {"name": "weather", "parameters": {"properties": {"city": {"type": "string"}}, "required": ["city"]}}
+KINDS = [
+    {},
+    {"tools": [{"type": "function", "function": TOOL}]},
+    {"response_format": {"type": "json_object"}},
+]
+
+
+def pool(numbers, kinds=({},), temperature=0):
+    return {
+        n: (
+            Request(
+                ({"role": "user", "content": f"Question {n} is a private matter of some length."},),
+                {"max_tokens": 200, "temperature": temperature, **kinds[n % len(kinds)]},
+            ),
+        )
+        for n in numbers
+    }
+
+
+def measure(study, candidate=NGRAM, load=None, prompts=None, **changes):
+    config = {"model": "m", "speculative-config": candidate.speculative_config}
+    env = {name: study.env[name] for name in ("STAND_IN_SCENARIO", "XDG_CACHE_HOME")}
+    server = ServerSpec(tuple(shlex.split(COMMAND)), render_config(config), env)
+    pools = (prompts or pool(range(60), KINDS),)
+    spec = TrialSpec(server, (load or Load(4),), pool([900, 901]), pools, Goal(), SEARCH, 1.0, 60, 60)
+    *_, measurement = TrialProcess(replace(spec, **changes), study.root / "server.log").events()
+    assert study.living_servers() == []
+    return measurement
+
+
+@pytest.fixture(scope="module")
+def baseline(tmp_path_factory):
+    return measure(Study(tmp_path_factory.mktemp("baseline")), BASELINE)
+
+
+@pytest.mark.parametrize(
+    ("fault", "status", "cause", "decisive"),
+    [
+        ("hang_at_start", "failed", "start_timeout", "last logged"),
+        ("out_of_memory", "failed", "out_of_memory", "memory"),
+        ("missing_package", "failed", "missing_package", "Error"),
+        ("unsupported_config", "failed", "unsupported", "rror"),
+        ("crash", "failed", "crash_under_load", "rror"),
+        ("stall", "failed", "stalled", "sent nothing for 2 s"),
+        ("http_500", "rejected", "failed_requests", "HTTP 500"),
+        ("error_event", "rejected", "failed_requests", "ended in an error"),
+        ("short_context", "rejected", "short_context", "2048 tokens"),
+        ("corrupt", "rejected", "wrong_output", "greedy replies"),
+        ("damaged_target", "rejected", "wrong_output", "target itself"),
+        ("looping", "rejected", "looping", "end in a loop"),
+        ("broken_tool_calls", "rejected", "broken_structure", "are broken"),
+        ("broken_json", "rejected", "broken_structure", "are broken"),
+        ("never_accepted", "rejected", "never_accepted", "0 tokens accepted"),
+        ("no_drafts", "rejected", "no_drafts", "no draft"),
+    ],
+)
+def test_each_fault_is_named(study, baseline, fault, status, cause, decisive):
+    study.set_scenario(Behaviour("ngram", fault=fault))
+    timeouts = {"hang_at_start": {"start_timeout_s": 3}, "stall": {"stall_timeout_s": 2}}.get(fault, {})
+    judged = judge(Launch(1, "search", NGRAM, measure(study, **timeouts)), [baseline])
+    assert (judged.status, judged.fault.cause) == (status, cause)
+    assert decisive in judged.reason
+    assert "private matter" not in judged.reason
+
+
+@pytest.mark.parametrize(
+    ("fault", "check"),
+    [
+        (None, "passed"),
+        ("port_taken", "passed"),
+        ("escaped_child", "passed"),
+        ("scoring_fails", "unchecked"),
+        ("scoring_crashes", "unchecked"),
+    ],
+)
+def test_troubles_that_are_not_the_candidates_do_not_count_against_it(study, baseline, fault, check):
+    study.set_scenario(Behaviour("ngram", fault=fault))
+    judged = judge(Launch(1, "search", NGRAM, measure(study)), [baseline])
+    assert (judged.status, judged.output_check) == ("complete", check)
+
+
+def test_a_server_that_ignores_sigterm_is_killed_within_the_time_left(study):
+    study.set_scenario(Behaviour("ngram", fault="ignores_sigterm"), step_ms=200)
+    assert measure(study, seconds_left=4).failure.cause == "out_of_time"
+
+
+def test_acceptance_and_the_log_are_read(study):
+    study.set_scenario(Behaviour("ngram", acceptance=0.8, drafted_share=0.5), reply_tokens=100)
+    measurement = measure(study, prompts=pool(range(60)))
+    counters = measurement.runs[0].counters
+    assert metrics.acceptance_per_position(counters) == pytest.approx([0.8, 0.64, 0.51], abs=0.1)
+    assert metrics.drafted_share(counters) == pytest.approx(0.5, abs=0.1)
+    assert (measurement.kv_cache_tokens, measurement.attention_backends) == (400_000, ["TRITON_ATTN"])
+    assert measurement.seconds.keys() == {"launch", "warm-up", "measure", "check", "stop"}
+
+
+def test_the_samples_are_the_requests_sent_first_whatever_their_length(study):
+    study.set_scenario(mode="paced", step_ms=20)
+    run = measure(study, BASELINE, Load(8), pool(range(100))).runs[0]
+    assert [sample.conversation for sample in run.samples] == list(range(len(run.samples)))
+    assert throughput(run) == pytest.approx(8 / 0.020, rel=0.1)
+
+
+def test_replayed_prompts_get_a_new_salt(study):
+    run = measure(study, prompts=pool(range(3))).runs[0]
+    sent = [
+        json.dumps([r["body"]["messages"], r["body"]["cache_salt"]])
+        for r in study.requests
+        if r["body"].get("stream")
+    ]
+    assert len(run.samples) > 3
+    assert len(sent) == len(set(sent))
+
+
+def test_a_drafter_with_a_memory_is_not_measured_on_replays(study):
+    assert len(measure(study, prompts=pool(range(3)), may_replay=False).runs[0].samples) == 3
+
+
+@pytest.mark.parametrize(("capacity", "overloaded"), [(64, False), (1, True)])
+def test_arrivals_that_outrun_the_server_are_overload(study, capacity, overloaded):
+    study.set_scenario(capacity=capacity, step_ms=4)
+    run = measure(study, BASELINE, Load(request_rate=20), pool(range(60))).runs[0]
+    assert run.overloaded == overloaded
+
+
+def test_a_model_with_no_chat_template_gets_completions(study):
+    study.set_scenario(has_chat_template=False)
+    measurement = measure(study, prompts=pool(range(60)))
+    assert measurement.scores
+    assert {request["path"] for request in study.requests} == {"/tokenize", "/v1/completions"}
