@@ -33,12 +33,18 @@ printf 'Metadata-Version: 2.1\nName: vllm\nVersion: %s+cpu\n' "$version" >"$pack
 # Bytecode halves the launch time. Some packages ship files for other Python versions, which do not compile.
 "$python" -m compileall -qq -j0 "$packages" || true
 
-# vLLM's CPU backend expects Intel's OpenMP runtime to be preloaded.
+# vLLM's CPU backend expects Intel's OpenMP runtime to be preloaded. Huge pages shorten the loading of weights.
 mkdir -p "$environment/wrapper"
 cat >"$environment/wrapper/vllm" <<WRAPPER
-#!/bin/sh
-openmp="$environment/lib/libiomp5.so"
-[ ! -e "\$openmp" ] || export LD_PRELOAD="\$openmp\${LD_PRELOAD:+:\$LD_PRELOAD}"
-exec "$environment/bin/vllm" "\$@"
+#!$python
+import os
+import sys
+
+openmp = os.path.join(sys.prefix, "lib", "libiomp5.so")
+if os.path.exists(openmp):
+    os.environ.setdefault("LD_PRELOAD", openmp)
+os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1")
+os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+os.execv(sys.executable, [sys.executable, "-P", "-m", "vllm.entrypoints.cli.main", *sys.argv[1:]])
 WRAPPER
 chmod +x "$environment/wrapper/vllm"

@@ -84,6 +84,8 @@ class Method:
     lengths: Callable[[Config], lengths.Lengths]
     #: Whether it takes a draft checkpoint; "optional" if the target can carry the draft itself.
     draft: Literal["none", "optional", "required"]
+    #: How it drafts, which sets what the search expects of its costs.
+    style: Literal["sequential", "block", "lookup"] = "sequential"
     since: Release = OLDEST
     needs_gpu: bool = False
     #: It reads the target's hidden states, so it fits only the target that it was trained on.
@@ -103,10 +105,11 @@ _HEAD_VARIANTS = (_sampled_drafts, _adaptive_since((0, 30)))
 METHODS: Mapping[str, Method] = {
     "mtp": Method(lengths.mtp_lengths, "optional", is_head=True, variants=_HEAD_VARIANTS),
     "eagle3": Method(lengths.sequential_lengths, "required", is_head=True, variants=_HEAD_VARIANTS),
-    "dflash": Method(lengths.dflash_lengths, "required", is_head=True, variants=_HEAD_VARIANTS),
+    "dflash": Method(lengths.dflash_lengths, "required", "block", is_head=True, variants=_HEAD_VARIANTS),
     "dspark": Method(
         lengths.dspark_lengths,
         "optional",
+        "block",
         since=(0, 25),
         needs_gpu=True,
         is_head=True,
@@ -118,10 +121,11 @@ METHODS: Mapping[str, Method] = {
         "required",
         variants=(_sampled_drafts, _unsharded_draft, _adaptive_since((0, 32))),
     ),
-    "ngram": Method(lengths.lookup_lengths, "none", options=_LOOKUP, variants=(_other_lookup,)),
+    "ngram": Method(lengths.lookup_lengths, "none", "lookup", options=_LOOKUP, variants=(_other_lookup,)),
     "ngram_gpu": Method(
         lengths.lookup_lengths,
         "none",
+        "lookup",
         needs_gpu=True,
         options=_LOOKUP,
         variants=(_other_lookup,),
@@ -131,6 +135,7 @@ METHODS: Mapping[str, Method] = {
     "suffix": Method(
         lengths.lookup_lengths,
         "none",
+        "lookup",
         variants=(_adaptive_since((0, 36)),),
         doubt=_needs_arctic,
         schedules_on_v1=False,

@@ -13,11 +13,10 @@ from spectune.search_spaces.entry import Entry
 from spectune.search_spaces.errors import SpaceError
 from spectune.search_spaces.hub import local_folder
 from spectune.search_spaces.methods import METHODS, OPTIONS, known_method, refuse_lossy
+from spectune.search_spaces.secrets import is_secret
 
 MAX_BYTES = 2**18
 
-_SECRET = re.compile(r"(^|_)(TOKEN|KEY|PASS)$|SECRET|PASSWORD|PASSWD|CREDENTIAL|API_?KEY|ACCESS_KEY", re.I)
-_PASSWORD_IN_URL = re.compile(r"://[^/@\s]+@")
 _RESERVED_ARGS = {
     "spectune sets it for each launch": (
         *("host", "port", "uds", "served-model-name", "config", "disable-log-stats"),
@@ -173,7 +172,7 @@ class _Drafter(_Section):
         for name, value in env.items():
             if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or not isinstance(value, str | int | float):
                 raise SpaceError("write each one as a name and a value, such as VLLM_ROCM_USE_AITER: 1")
-            if _SECRET.search(name) or _PASSWORD_IN_URL.search(str(value)):
+            if is_secret(name, value):
                 raise SpaceError(f"{name} looks like a secret, and env is exported; set it in your shell")
             if name.endswith("_VISIBLE_DEVICES"):
                 raise SpaceError(f"{name} is not allowed here: choose GPUs with --gpus")

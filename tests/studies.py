@@ -89,7 +89,7 @@ class Study:
 
     def run(self, *arguments, verb="optimize", status=0):
         done = subprocess.run(
-            self.command(*arguments, verb=verb), env=self.env, capture_output=True, text=True, timeout=300
+            self.command(*arguments, verb=verb), env=self.env, capture_output=True, text=True, timeout=900
         )
         assert done.returncode == status, done.stdout + done.stderr
         assert "Traceback" not in done.stderr

@@ -166,3 +166,15 @@ def test_shell_export_needs_no_other_file(run):
         *("--speculative-config", json.dumps(study.speculative_config)),
         *("--served-model-name", AWKWARD, "b", "--no-enable-prefix-caching"),
     ]
+
+
+def test_serve_sh_runs_the_vllm_that_was_measured_while_it_exists(tmp_path):
+    study = won()
+    write_exports(study.model_copy(update={"vllm_command": ["echo", "measured one"]}), tmp_path)
+    served = subprocess.run([tmp_path / "serve.sh"], capture_output=True, text=True)
+    assert served.stdout.startswith("measured one serve --config")
+    write_exports(study.model_copy(update={"vllm_command": ["/gone/vllm"]}), tmp_path)
+    served = subprocess.run(
+        [tmp_path / "serve.sh"], capture_output=True, text=True, env={"VLLM": "/bin/echo"}
+    )
+    assert served.stdout.startswith("serve --config")

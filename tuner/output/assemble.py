@@ -83,6 +83,7 @@ def assemble(
             too_long=findings.count_too_long(every_launch),
         ),
         machine=plan.site.machine,
+        vllm_command=list(plan.site.places[0].command),
         secret_variables=list(plan.deployment.secret_variables),
         trials=trials,
         confirmation=[

@@ -142,6 +142,10 @@ def _script(result: Result, trial: TrialResult, arguments: list[str]) -> str:
         message = shlex.quote(f"This deployment needs {name}. Export it and run this again.")
         lines.append(f'[ -n "$(printenv {shlex.quote(name)})" ] || {{ echo {message} >&2; exit 2; }}')
     lines += [f"export {shlex.quote(f'{name}={value}')}" for name, value in trial.env.items()]
-    lines.append(" \\\n  ".join(['exec "${VLLM:-vllm}" serve', *arguments, '"$@"']))
-    usage = "Arguments are passed on to `vllm serve`. Set VLLM to the program's path if it is not on PATH."
+    lines.append(" \\\n  ".join(["set -- serve", *arguments, '"$@"']))
+    if result.vllm_command != ["vllm"]:
+        is_here = f"command -v {shlex.quote(result.vllm_command[0])} >/dev/null"
+        lines.append(f'[ -z "${{VLLM:-}}" ] && {is_here} && exec {shlex.join(result.vllm_command)} "$@"')
+    lines.append('exec "${VLLM:-vllm}" "$@"')
+    usage = "Arguments are passed on to `vllm serve`. Set VLLM to the path of another vLLM to run that one."
     return "#!/bin/sh\n" + _comments([*_description(result, trial), usage]) + "\n".join(lines) + "\n"

@@ -139,6 +139,8 @@ class Result(BaseModel):
     objective: Literal["throughput", "latency", "goodput"]
     traffic: Traffic
     machine: Machine
+    #: The words before `serve` in the command that was measured.
+    vllm_command: list[str] = ["vllm"]
     #: Names of variables, such as VLLM_API_KEY, that the deployment needs and exports never hold.
     secret_variables: list[str]
     #: The search's launches.

@@ -12,6 +12,7 @@ from scipy.special import expit, logit, ndtri
 
 from spectune.search.observation import Observation
 from spectune.search_spaces.candidate import Drafter
+from spectune.search_spaces.methods import METHODS
 
 Array = NDArray[np.float64]
 
@@ -31,15 +32,16 @@ class Style:
     dilution_spread: float
 
 
-SEQUENTIAL = Style(step_cost=0.04, token_cost=0.04, dilution=0.07, dilution_spread=0.06)
-BLOCK = Style(step_cost=0.15, token_cost=0.008, dilution=0.14, dilution_spread=0.12)
-LOOKUP = Style(step_cost=0.04, token_cost=0.003, dilution=0.07, dilution_spread=0.08)
+STYLES = {
+    "sequential": Style(step_cost=0.04, token_cost=0.04, dilution=0.07, dilution_spread=0.06),
+    "block": Style(step_cost=0.15, token_cost=0.008, dilution=0.14, dilution_spread=0.12),
+    "lookup": Style(step_cost=0.04, token_cost=0.003, dilution=0.07, dilution_spread=0.08),
+}
 
 
 def style_of(drafter: Drafter) -> Style:
-    if drafter.method in ("dflash", "dspark") or drafter.options.get("parallel_drafting"):
-        return BLOCK
-    return LOOKUP if drafter.method in ("ngram", "ngram_gpu", "suffix") else SEQUENTIAL
+    method = METHODS.get(drafter.method)
+    return STYLES[method.style if method else "sequential"]
 
 
 def _spread(count: int) -> Array:

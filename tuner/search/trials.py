@@ -28,7 +28,7 @@ def identity(candidate: Candidate) -> dict[str, Any]:
 
 def _outcome(observation: Observation) -> dict[str, Any]:
     return {
-        "acceptance": list(observation.acceptance),
+        "acceptance": [round(rate, 3) for rate in observation.acceptance],
         **observation.attributes,
         **identity(observation.candidate),
         "status": observation.status,
