@@ -25,8 +25,11 @@ def _parse(url: str) -> sa.URL:
     except (sa.exc.ArgumentError, ValueError):
         # The text is left out: it may hold a password.
         raise StorageError("--storage is not a URL such as postgresql://user@host/database.") from None
+    if parsed.password and "@" in f"{parsed.host}{parsed.database}":
+        # The rest of the password was read as the host, which errors show.
+        raise StorageError("--storage has an @ in its password. Write it as %40.")
     if parsed.drivername in ("postgres", "postgresql"):
-        return parsed.set(drivername="postgresql+psycopg")
+        return parsed.set(drivername="postgresql+psycopg", query={"connect_timeout": "15", **parsed.query})
     return parsed
 
 
@@ -46,6 +49,12 @@ def explaining_errors(url: sa.URL) -> Iterator[None]:
         raise StorageError(f"Cannot use the database {shown}: {cause}. Check --storage or --out.") from None
 
 
+def _wait_for_other_users(connection: sa.Connection) -> None:
+    """Until this transaction ends, no other spectune creates or changes tables."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+
+
 def open_engine(url: str) -> sa.Engine:
     parsed = _parse(url)
     with explaining_errors(parsed):
@@ -59,8 +68,7 @@ def open_engine(url: str) -> sa.Engine:
             # One transaction, so that a kill or a second user cannot leave half a schema.
             if engine.dialect.name == "sqlite":
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
-            elif engine.dialect.name == "postgresql":
-                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            _wait_for_other_users(connection)
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
     return engine
@@ -68,7 +76,9 @@ def open_engine(url: str) -> sa.Engine:
 
 def open_optuna_storage(url: str) -> optuna.storages.RDBStorage:
     parsed = _parse(url)
-    with explaining_errors(parsed):
+    with explaining_errors(parsed), sa.create_engine(parsed, poolclass=sa.NullPool).begin() as connection:
+        # Optuna looks for its tables and then creates them, with no lock of its own.
+        _wait_for_other_users(connection)
         return optuna.storages.RDBStorage(
             parsed.render_as_string(hide_password=False), engine_kwargs={"pool_pre_ping": True}
         )

@@ -1,0 +1,132 @@
+import contextlib
+import itertools
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+
+from spectune.storage.database import open_engine, open_optuna_storage
+from spectune.storage.errors import StorageError
+from tests.stand_in.scenario import Behaviour
+from tests.studies import wait_until
+
+pytestmark = pytest.mark.services
+
+PASSWORD = "hunter2"
+_database_numbers = itertools.count()
+
+
+def address(sockets, database, password=PASSWORD):
+    return f"postgresql://team:{password}@/{database}?host={sockets}"
+
+
+def connects(url):
+    try:
+        open_engine(url).dispose()
+    except StorageError:
+        return False
+    return True
+
+
+@pytest.fixture(scope="module")
+def sockets():
+    """The folder of a server that listens on a Unix socket only."""
+    debian = os.pathsep.join(map(str, Path("/usr/lib/postgresql").glob("*/bin")))
+    initdb = shutil.which("initdb") or shutil.which("initdb", path=debian)
+    assert initdb, "These tests need PostgreSQL: apt-get install postgresql"
+    # PostgreSQL refuses to run as root.
+    user = "postgres" if os.geteuid() == 0 else None
+    with tempfile.TemporaryDirectory(prefix="postgresql") as folder:
+        Path(folder, "password").write_text(PASSWORD)
+        if user:
+            shutil.chown(folder, user)
+        setup = [initdb, "-D", "data", "-U", "team", "--pwfile=password", "-A", "scram-sha-256", "--no-sync"]
+        subprocess.run(setup, cwd=folder, user=user, check=True)
+        serve = [Path(initdb).with_name("postgres"), "-D", "data", "-h", "", "-k", folder, "-F"]
+        with subprocess.Popen(serve, cwd=folder, user=user) as server:
+            try:
+                wait_until(lambda: connects(address(folder, "postgres")))
+                yield folder
+            finally:
+                server.send_signal(signal.SIGINT)
+
+
+@pytest.fixture
+def url(sockets):
+    name = f"study{next(_database_numbers)}"
+    engine = open_engine(address(sockets, "postgres"))
+    with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+        connection.execute(sa.text(f"CREATE DATABASE {name}"))
+    engine.dispose()
+    return address(sockets, name)
+
+
+def test_two_folders_share_a_database_and_each_resumes_its_own_study(study, url):
+    study.set_scenario(Behaviour("ngram", slowdown=1000))
+    process = study.start("--storage", url)
+    try:
+        wait_until(lambda: len(study.launches) == 2)
+    finally:
+        process.kill()
+        process.wait()
+
+    study.set_scenario(Behaviour("ngram", acceptance=0.1, draft_cost=1))
+    other = study.run("--storage", url, "--out", study.root / "other", "--json")
+    assert '"speculative_config": null' in other.stdout
+    assert len(study.launches) == 2 + 2
+
+    study.set_scenario(Behaviour("ngram", acceptance=0.95, draft_cost=0))
+    resumed = study.run("--storage", url)
+    assert "Resuming after 1 finished" in resumed.stderr
+    assert (study.result.confirmed, study.result.speculative_config["method"]) == (True, "ngram")
+    assert len(study.launches) == 2 + 2 + 3
+    assert len(open_optuna_storage(url).get_all_studies()) == 2
+    assert not list(study.root.rglob("study.db"))
+
+    files = [path.read_bytes() for path in study.root.rglob("*") if path.is_file()]
+    assert not any(PASSWORD.encode() in content for content in files)
+    assert PASSWORD not in other.stdout + other.stderr + resumed.stdout + resumed.stderr
+
+
+_FIRST_USER = """
+import sys
+from spectune.storage import database
+for step in (database.open_engine, database.open_optuna_storage):
+    print(flush=True)
+    input()
+    step(sys.argv[1])
+"""
+
+
+def test_first_users_who_arrive_together_do_not_collide(url):
+    with contextlib.ExitStack() as stack:
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        users = [
+            stack.enter_context(subprocess.Popen([sys.executable, "-c", _FIRST_USER, url], **pipes))
+            for _ in range(3)
+        ]
+        for _ in ("our tables", "Optuna's"):
+            assert [user.stdout.readline() for user in users] == ["\n"] * 3
+            for user in users:
+                print(file=user.stdin, flush=True)
+        assert [user.wait(60) for user in users] == [0] * 3
+
+
+@pytest.mark.parametrize(
+    ("database", "password", "cause"),
+    [
+        ("postgres", f"not-{PASSWORD}", "password authentication failed"),
+        ("missing", PASSWORD, "does not exist"),
+        ("postgres", f"x@{PASSWORD}", "%40"),
+    ],
+)
+def test_a_refusal_names_its_cause_and_not_the_password(study, sockets, database, password, cause):
+    done = study.run("--storage", address(sockets, database, password), status=2)
+    assert cause in done.stderr
+    assert PASSWORD not in done.stdout + done.stderr
