@@ -27,12 +27,17 @@ class Drafter:
     variants: tuple[Mapping[str, Any], ...] = ()
     #: Changes to `options` to try in turn if this drafter fails or its acceptance collapses.
     fallbacks: tuple[Mapping[str, Any], ...] = ()
+    #: For a draft in a local folder, which has no revision: changes when its files do.
+    fingerprint: str | None = None
 
     @property
     def key(self) -> str:
         """Equal for two drafters exactly when they launch the same server at the same length."""
-        parts = [self.method, self.draft, self.revision, self.options, self.server_args, self.env]
-        return json.dumps(parts, sort_keys=True)
+        return json.dumps([*self.checkpoint, self.options, self.server_args, self.env], sort_keys=True)
+
+    @property
+    def checkpoint(self) -> tuple[str, str | None, str | None]:
+        return self.method, self.draft, self.revision or self.fingerprint
 
     @property
     def label(self) -> str:

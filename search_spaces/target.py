@@ -37,14 +37,14 @@ def inspect_target(model: str, revision: str | None = None) -> Target:
     return Target(
         checkpoint.name,
         checkpoint.revision,
-        checkpoint.revision or _digest(checkpoint),
+        checkpoint.revision or folder_digest(checkpoint),
         config,
         checkpoint.read_json("generation_config.json"),
         checkpoint,
     )
 
 
-def _digest(checkpoint: Checkpoint) -> str:
+def folder_digest(checkpoint: Checkpoint) -> str:
     files = [
         (name, size, Path(checkpoint.name, name).stat().st_mtime_ns)
         for name, size in sorted(checkpoint.files.items())

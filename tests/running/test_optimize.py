@@ -220,3 +220,42 @@ def test_plan_launches_nothing(study):
     assert [(d["method"], d["draft"], d["lengths"]) for d in plan["drafters"]] == [("ngram", None, [2, 4])]
     assert [(s["draft"], "vocab" in s["reason"]) for s in plan["skipped"]] == [(other, True)]
     assert (study.launches, study.out.exists()) == ([], False)
+
+
+def test_agent_traffic_with_a_request_that_no_server_takes_still_tunes(study):
+    def conversation(n):
+        turns = [("user", f"Task {n}, step {turn}.{' BAD' * (n % 5 == turn == 2)}") for turn in range(4)]
+        replied = [pair for turn in turns for pair in (turn, ("assistant", "Done with that step. " * 20))]
+        return {"messages": [{"role": role, "content": text} for role, text in replied]}
+
+    study.set_scenario(Behaviour("ngram", **FAST), refused_text="BAD")
+    result = study.optimize("--profile", study.write_prompts(map(conversation, range(30))))
+    assert (result.speculative_config["method"], result.confirmed) == ("ngram", True)
+    assert any("Even the baseline refused" in warning for warning in result.warnings)
+    assert result.confirmation[0].loads[0].prefix_cache_hit_rate > 0.3
+
+
+def test_a_rare_sampled_request_is_enough_to_reject_corrupt_sampling(study):
+    study.set_scenario(Behaviour("ngram", fault="corrupt_when_sampling", **FAST))
+    records = [{"prompt": f"Question {n}?", "temperature": 0.9 * (n == 0)} for n in range(400)]
+    command = [
+        w for w in study.command("--profile", study.write_prompts(records)) if w not in ("--temperature", "0")
+    ]
+    subprocess.run(command, env=study.env, check=True, capture_output=True)
+    assert (study.result.speculative_config, study.result.trials[1].cause) == (None, "wrong_output")
+
+
+def test_a_draft_that_was_trained_again_is_measured_again(study):
+    draft = study.draft("draft")
+    study.set_space({"method": "draft_model", "draft": draft, "lengths": [3]})
+    study.set_scenario(Behaviour("draft_model", **SLOW))
+    study.run()
+    (study.root / "draft" / "model.safetensors").write_bytes(b"new weights")
+    assert [trial.number for trial in study.optimize().trials] == [0, 2]
+
+
+def test_an_incumbent_that_was_not_measured_is_not_dropped(study):
+    study.set_scenario(Behaviour("ngram", fault="hang_at_start"))
+    incumbent = '{"method": "ngram", "num_speculative_tokens": 3}'
+    assert "keep it for now" in study.run("--budget", "15s", "--", "-sc", incumbent, status=1).stderr
+    assert not (study.out / "vllm.yaml").exists()

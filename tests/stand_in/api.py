@@ -121,6 +121,8 @@ class Api:
                 "As of transformers v4.44, default chat template is no longer allowed, so you must provide "
                 "a chat template if the tokenizer does not define one.",
             )
+        if launch.scenario.refused_text and launch.scenario.refused_text in str(body.get("messages")):
+            raise ApiError(400, "Conversation roles must alternate user/assistant/user/assistant/...")
         return body
 
     async def _complete(self, request: web.Request) -> web.StreamResponse:

@@ -121,6 +121,8 @@ class Scenario:
     #: `attention-backend` overrides it.
     attention_backend: str = "TRITON_ATTN"
     has_chat_template: bool = True
+    #: Messages that hold this text get HTTP 400, as from a chat template that objects to them.
+    refused_text: str | None = None
 
     #: Gets a JSON line for each launch: pid, child_pid, config, argv, env and start_time.
     launch_log: str | None = None

@@ -1,7 +1,12 @@
+import itertools
+import statistics
+
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spectune.profiles.profile import Load, Request
+from spectune.trial.load import arrival_gaps
 from spectune.trial.privacy import hide_prompts, hide_secrets
 from spectune.trial.prompts import Feed, fit, split
 
@@ -48,3 +53,23 @@ def test_prompt_text_is_blanked_from_a_message():
 
 def test_a_short_secret_is_hidden_only_as_a_word():
     assert hide_secrets("key='x' max=hf_abcdefgh1", ["x", "hf_abcdefgh"]) == "key='[secret]' max=[secret]1"
+
+
+def test_one_stream_takes_turns_among_conversations_joined_part_way():
+    feed = Feed({n: conversation(n, 30) for n in range(10)}, "salt", width=6)
+    calls = []
+    for _ in range(feed.distinct_requests):
+        calls.append(feed.take())
+        feed.finish(calls[-1])
+    assert [call.conversation for call in calls[:6]] == list(range(6))
+    assert [(p.conversation, p.turn + 1) for p in feed.primers] == [
+        (c.conversation, c.turn) for c in calls[:6] if c.turn
+    ]
+    assert max(call.turn for call in calls[:6]) > 15
+    assert len({(call.conversation, call.turn) for call in calls}) == len(calls)
+
+
+def test_arrivals_offer_the_stated_rate_from_the_start():
+    gaps = list(itertools.islice(arrival_gaps(4), 1600))
+    assert sum(gaps[:32]) == pytest.approx(8)
+    assert statistics.stdev(gaps) == pytest.approx(0.25, rel=0.1)

@@ -102,3 +102,20 @@ def test_latency_that_climbs_with_time_is_overload(growth, overloaded):
         sample(n, e2e_ms=rng.uniform(300, 1500) + 1000 * growth * n / 4, due_s=n / 4) for n in range(48)
     ]
     assert is_queue_growing(LoadRun(Load(request_rate=4), tuple(samples))) == overloaded
+
+
+def test_the_second_of_a_pair_runs_as_many_requests_as_the_first():
+    rng = random.Random(0)
+    rule = StopRule(GOAL, CONFIRMATION, 30, 1000, timed_run(rng, 2.0, range(70)))
+    assert stop_of(rule, timed_run(rng, None, range(200)), seconds_each=10) == (Stop.ENOUGH, 70)
+
+
+def test_a_queue_behind_long_replies_is_seen_before_time_runs_out():
+    rng = random.Random(0)
+    waits = [(n / 4, 1000 * (5 + 0.2 * n / 4)) for n in range(400)]
+    samples = [
+        sample(n, 2000, wait + rng.uniform(1e4, 6e4), due_s=due, ttft_ms=wait)
+        for n, (due, wait) in enumerate(waits)
+    ]
+    run = LoadRun(Load(request_rate=4), tuple(samples))
+    assert stop_of(StopRule(GOAL, SEARCH, 1, 1000), run, seconds_each=1)[0] is Stop.OVERLOADED

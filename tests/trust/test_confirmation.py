@@ -18,7 +18,7 @@ def decide(machine, incumbent=None, fresh=None, goal=THROUGHPUT, all_greedy=Fals
     baseline = machine.search(BASELINE)
     search = [
         judge(baseline, []),
-        *(judge(machine.search(c), [baseline.measurement]) for c in machine.speedups),
+        *(judge(machine.search(c), [baseline.measurement]) for c in machine.speedups if c != BASELINE),
     ]
     machine.launched.clear()
     return Confirmation(search, incumbent, goal, all_greedy, fresh or machine.fresh).decide()
@@ -148,7 +148,28 @@ def test_a_drifted_baseline_is_flagged():
 
 
 def test_meeting_a_limit_that_the_baseline_misses_wins_without_a_clear_gain():
-    goal = Goal("goodput", (LatencyLimit("tpot", 50, 9.9),))
+    goal = Goal("goodput", (LatencyLimit("tpot", 50, 9.85),))
     machine = SimulatedMachine(1, {A: 1.024}, 200, prompt_spread=0, launch_noise=0)
     assert decide(machine, goal=goal).candidate == A
     assert decide(machine).candidate == BASELINE
+
+
+def test_a_slower_config_rarely_wins_by_meeting_a_limit_by_luck():
+    goal = Goal("goodput", (LatencyLimit("tpot", 95, 12.5),))
+    machines = (
+        SimulatedMachine(seed, {BASELINE: 1.0, A: 0.97}, 40, prompt_spread=0.15) for seed in range(200)
+    )
+    assert sum(decide(machine, goal=goal).candidate == A for machine in machines) <= 6
+
+
+def test_running_out_of_time_does_not_revive_a_drafter_caught_corrupting():
+    machine = SimulatedMachine(1, {A: 2.2, replace(A, length=2): 1.9, B: 1.5})
+    corrupting = changing(machine, A, scores=reply_scores(machine.rng, range(4), 0.0, corrupt_share=0.3))
+
+    def two_launches(which, round_number):
+        if len(machine.launched) == 2:
+            raise NoMoreLaunchesError("the budget ran out")
+        return corrupting(which, round_number)
+
+    answer = decide(machine, fresh=two_launches)
+    assert (answer.candidate, answer.confirmed) == (B, False)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from spectune.planning.plan import Plan
-from spectune.trial.limits import worst_miss
+from spectune.trial.limits import requests_to_judge, worst_miss
 from spectune.trial.prompts import LEAST_REPLY_TOKENS
 from spectune.trial.speed import gain, interval
 from spectune.trust.verdict import Judged
@@ -23,6 +23,18 @@ def warnings(plan: Plan, launches: Sequence[Judged], winner: Judged) -> Iterator
     if incumbent:
         yield f"The deployment's present speculative config is not safe to keep. {incumbent.reason}"
     yield from _limit_warnings(plan, usable, winner)
+    baselines = [judged.launch.measurement for judged in usable if not judged.candidate.drafter]
+    if refused := {(r.conversation, r.turn): r.detail for baseline in baselines for r in baseline.refusals}:
+        yield (
+            f"Even the baseline refused {len(refused)} of the requests sent, so no score includes them. "
+            f"The first: {next(iter(refused.values()))}"
+        )
+    counts = [
+        len(run.samples) for judged in usable if judged.candidate == winner.candidate for run in judged.runs
+    ]
+    for limit in plan.goal.limits:
+        if min(counts) < requests_to_judge(limit):
+            yield f"{limit.label} was judged on as few as {min(counts)} requests, too few to be sure."
     for run in winner.runs:
         if run.overloaded:
             yield f"Overloaded at {run.load.label}: requests queue up, so latency grows without limit."

@@ -130,7 +130,7 @@ class Result(BaseModel):
     finished: bool
     #: The number of the trial that is the answer; in an unfinished study, the best so far.
     winner: int | None
-    #: The winner corrupts sampled output, so its export makes temperature 0 the server's default.
+    #: The winner did not pass the check of sampled output, so its export defaults to temperature 0.
     greedy_only: bool
     #: Limits on the answer, each a sentence for the user.
     warnings: list[str]

@@ -5,10 +5,10 @@ import shlex
 from spectune.output.result import Interval, Result, TrialResult
 
 GREEDY_ONLY = (
-    "For greedy traffic only: this config corrupts sampled output. The export makes temperature 0 the "
-    "server's default, and clients must not ask for a higher one."
+    "For greedy traffic only: this config did not pass the check of sampled output. The export makes "
+    "temperature 0 the server's default, and clients must not ask for a higher one."
 )
-SPEED_NAMES = {"throughput": "throughput", "latency": "speed per request", "goodput": "goodput"}
+SPEED_NAMES = {"throughput": "throughput", "latency": "speed per request", "goodput": "speed"}
 
 
 def launches(result: Result) -> list[TrialResult]:
@@ -129,7 +129,7 @@ def side_trial_evidence(result: Result, trial: TrialResult) -> list[str]:
     elif not any(result.traffic.temperatures):
         sentences.append("Its output was checked at temperature 0 only.")
     if result.greedy_only:
-        sentences.append("The study's answer corrupts sampled output, and this config may do so too.")
+        sentences.append("The study's answer did not pass the check of sampled output, and this may not.")
     return sentences
 
 

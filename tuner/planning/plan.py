@@ -15,10 +15,11 @@ from spectune.profiles.profile import Load, Profile
 from spectune.profiles.units import parse_limit, parse_loads
 from spectune.search_spaces.candidate import Candidate, Drafter
 from spectune.search_spaces.discovery import build_space
+from spectune.search_spaces.hub import local_folder, open_checkpoint
 from spectune.search_spaces.incumbent import drafter_from_config
 from spectune.search_spaces.runtime import Runtime
 from spectune.search_spaces.space import Skipped, Space
-from spectune.search_spaces.target import Target, inspect_target
+from spectune.search_spaces.target import Target, folder_digest, inspect_target
 from spectune.trial.prompts import Pools, split
 from spectune.trial.speed import Goal
 
@@ -62,6 +63,13 @@ class Plan:
             "hardware": self.site.machine.model_dump(exclude={"vllm_version"}),
         }
 
+    def allows(self, candidate: Candidate) -> bool:
+        """A folder can hold launches from a space that the user has since narrowed, or of an older draft."""
+        if candidate.drafter is None or candidate == self.incumbent:
+            return True
+        same = (d for d in self.space.drafters if d.checkpoint == candidate.drafter.checkpoint)
+        return any(candidate.length in drafter.lengths for drafter in same)
+
 
 def remembers_replies(drafter: Drafter) -> bool:
     """Such a drafter would draft a replayed prompt's answer from its first one."""
@@ -102,6 +110,10 @@ def make_plan(options: Options) -> Plan:
     if not pools.disjoint:
         space = _without_memory_drafters(space)
     config = deployment.speculative_config
+    incumbent = drafter_from_config(config, space) if config else None
+    if incumbent and incumbent.drafter:
+        incumbent = replace(incumbent, drafter=_fingerprinted(incumbent.drafter))
+    space = replace(space, drafters=tuple(map(_fingerprinted, space.drafters)))
     return Plan(
         options,
         deployment,
@@ -115,10 +127,17 @@ def make_plan(options: Options) -> Plan:
         tuple(sorted(temperatures)),
         runtime,
         space,
-        incumbent=drafter_from_config(config, space) if config else None,
+        incumbent,
         warnings=(*_prompt_warnings(profile, loads, pools), *_secret_warnings(deployment)),
         notes=(*goal_notes, *profile.notes, *site.notes, *space.notes),
     )
+
+
+def _fingerprinted(drafter: Drafter) -> Drafter:
+    """A draft that was trained again in the same folder is another drafter."""
+    if drafter.draft and local_folder(drafter.draft):
+        return replace(drafter, fingerprint=folder_digest(open_checkpoint(drafter.draft)))
+    return drafter
 
 
 def _find_site(options: Options, deployment: Deployment) -> Site:

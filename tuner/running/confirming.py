@@ -10,6 +10,7 @@ from spectune.running.history import History
 from spectune.running.launcher import Launcher
 from spectune.search_spaces.candidate import Candidate
 from spectune.trial.launch import Launch
+from spectune.trial.measurement import ACCIDENTS, LoadRun
 from spectune.trial.speed import speed
 from spectune.trial.stopping import CONFIRMATION
 from spectune.trust.confirmation import NoMoreLaunchesError
@@ -27,15 +28,21 @@ class FreshLaunches:
 
     def __call__(self, candidate: Candidate, round_number: int) -> Launch:
         stage = f"confirm-{hashlib.sha256(self.leader.key.encode()).hexdigest()[:8]}-{round_number}"
+        accidents = 0
         while True:
             stored = [launch for launch in self.history.launches if launch.stage == stage]
             for launch in stored:
-                failure = launch.measurement.failure
-                if launch.candidate == candidate and not (failure and failure.cause == "node_lost"):
+                if launch.candidate == candidate and launch.measurement.cause not in ACCIDENTS:
                     return launch
-            self._launch(candidate, stage, round_number)
+            if accidents > 1:
+                raise NoMoreLaunchesError(f"two launches of {candidate.label} were lost by accident")
+            first = next((launch.measurement.runs for launch in stored if not launch.measurement.failure), [])
+            self._launch(candidate, stage, round_number, tuple(first))
+            accidents += 1
 
-    def _launch(self, candidate: Candidate, stage: str, round_number: int) -> None:
+    def _launch(
+        self, candidate: Candidate, stage: str, round_number: int, first: tuple[LoadRun, ...]
+    ) -> None:
         plan = self.plan
         if not self.launcher.free:
             raise NoMoreLaunchesError("no GPU or node is left")
@@ -45,10 +52,9 @@ class FreshLaunches:
         if round_number:
             # From the other end, to reach prompts that the first round did not.
             pools = tuple(dict(reversed(list(pool.items()))) for pool in pools)
-        spec = replace(
-            self.launcher.spec(candidate, pools, CONFIRMATION),
-            probe_sampling=plan.runtime.greedy and not round_number,
-        )
+        spec = replace(self.launcher.spec(candidate, pools, CONFIRMATION), rival=first)
+        if plan.runtime.greedy and not round_number:
+            spec = replace(spec, probe="apart")
         self.launcher.start(candidate, stage, spec, f"confirming {candidate.label}")
         launch = self.launcher.collect()
         if failure := launch.measurement.failure:

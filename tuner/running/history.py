@@ -1,7 +1,8 @@
 """The launches of one experiment, kept in the database as they finish."""
 
 import socket
-from collections.abc import Mapping
+import time
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -9,9 +10,12 @@ from pydantic import TypeAdapter
 from spectune.planning.plan import Plan
 from spectune.storage.database import open_engine, open_optuna_storage, sqlite_url
 from spectune.storage.experiment import open_experiment
-from spectune.trial.launch import Launch
+from spectune.trial.launch import SEARCH_STAGE, Launch
+from spectune.trial.measurement import ACCIDENTS
 
 _LAUNCH = TypeAdapter(Launch)
+#: Half of a confirming pair that is older than this is launched again.
+_BACK_TO_BACK_S = 1800
 
 
 class History:
@@ -29,7 +33,9 @@ class History:
         self.differences = _differences(earlier, conditions) if earlier else []
 
         stored = [_LAUNCH.validate_python(row) for row in self._experiment.launches()]
-        forgotten = {launch.number for launch in stored if _is_retried(launch, plan.options.retry_failed)}
+        forgotten = {
+            launch.number for launch in stored if _is_redone(launch, stored, plan.options.retry_failed)
+        }
         self._experiment.forget(forgotten)
         self.launches = [launch for launch in stored if launch.number not in forgotten]
 
@@ -46,9 +52,22 @@ class History:
         self.optuna_storage.engine.dispose()
 
 
-def _is_retried(launch: Launch, retry_failed: bool) -> bool:
-    # There is no study without a baseline, so running again always tries it again.
-    return launch.measurement.failure is not None and (retry_failed or launch.candidate.drafter is None)
+def _is_redone(launch: Launch, stored: Sequence[Launch], retry_failed: bool) -> bool:
+    measurement = launch.measurement
+    if measurement.failure:
+        # What stopped the baseline may have stopped the launches beside it, and the user will have mended it.
+        has_baseline = any(not other.candidate.drafter and not other.measurement.failure for other in stored)
+        return (
+            retry_failed or not has_baseline or not launch.candidate.drafter or measurement.cause in ACCIDENTS
+        )
+    if launch.stage == SEARCH_STAGE:
+        return False
+    stage = [
+        other.measurement for other in stored if other.stage == launch.stage and not other.measurement.failure
+    ]
+    age_s = time.time() - measurement.began_at - sum(measurement.seconds.values())
+    unchecked = any(other.scoring_error for other in stage)
+    return (len(stage) < 2 and age_s > _BACK_TO_BACK_S) or (retry_failed and unchecked)
 
 
 def _differences(earlier: Mapping[str, Any], now: Mapping[str, Any], within: str = "") -> list[str]:

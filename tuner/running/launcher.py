@@ -59,6 +59,8 @@ class Launcher:
             stall_timeout_s=plan.options.stall_timeout,
             seconds_left=self._budget.seconds_left,
             may_replay=not (drafter and remembers_replies(drafter)),
+            # The few replies that are scored could all be greedy ones.
+            probe="as_traffic" if 0 in plan.temperatures and not plan.runtime.greedy else "none",
         )
 
     def start(self, candidate: Candidate, stage: str, spec: TrialSpec, label: str) -> None:
@@ -96,7 +98,7 @@ class Launcher:
         launch = self._finished.get()
         if isinstance(launch, BaseException):
             raise launch
-        cause = launch.measurement.failure and launch.measurement.failure.cause
+        cause = launch.measurement.cause
         if cause != "out_of_time":
             self._history.add(launch)
         place, _, _ = self._running.pop(launch.number)
@@ -118,6 +120,10 @@ class Launcher:
         for _, _, follower in self._running.values():
             follower.join()
         self._running.clear()
+        while not self._finished.empty():
+            launch = self._finished.get()
+            if isinstance(launch, Launch) and launch.measurement.failure is None:
+                self._history.add(launch)
 
 
 def allotted_cpus() -> int:

@@ -1,9 +1,11 @@
 """The search loop: ask, launch, judge, tell."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NoReturn
 
 from spectune.errors import NoAnswerError
 from spectune.output.dashboard import attach_artifacts
@@ -20,12 +22,14 @@ from spectune.search.study import Search
 from spectune.search_spaces.candidate import BASELINE, Candidate
 from spectune.trial.launch import SEARCH_STAGE, Launch, log_path
 from spectune.trial.limits import copes
+from spectune.trial.measurement import ACCIDENTS
 from spectune.trial.speed import gain, speed
 from spectune.trial.stopping import SEARCH
 from spectune.trust.ranking import ranked
 from spectune.trust.verdict import Judged, judge
 
 _FAILURES_ALIKE = 3
+_MOST_ACCIDENTS = 2
 
 
 class SearchLoop:
@@ -36,11 +40,14 @@ class SearchLoop:
         self._budget, self._progress = budget, progress
         self.judged: list[Judged] = []
         self.warnings: list[str] = []
+        self._accidents = 0
+        #: The study cannot do without these, so after an accident they go first.
+        self._again: list[Candidate] = []
         self._baseline: Launch | None = None
         #: Launches that finished before the baseline, which they are judged against.
         self._waiting: list[Launch] = []
         for launch in history.launches:
-            if launch.stage == SEARCH_STAGE:
+            if launch.stage == SEARCH_STAGE and plan.allows(launch.candidate):
                 self._judge(launch)
         self._search = Search(
             history.optuna_storage,
@@ -72,8 +79,16 @@ class SearchLoop:
                     else "no GPU or node is left."
                 )
             )
+        incumbent = self._plan.incumbent
+        if incumbent and not any(j.candidate == incumbent for j in self.judged):
+            raise NoAnswerError(
+                "The deployment's own speculative config could not be measured in time, so keep it for now. "
+                "Run the same command again to go on."
+            )
 
     def _next(self) -> Candidate | None:
+        if self._again:
+            return self._again.pop()
         if self._has_failed_alike():
             return None
         candidate = self._search.ask()
@@ -98,6 +113,14 @@ class SearchLoop:
             needed += confirmation_seconds(launches, self._plan.incumbent is not None)
         return self._budget.seconds_left > needed
 
+    def _reserve(self) -> float:
+        """The time that a launch, even one that hangs, must leave for confirmation."""
+        launches, left = [judged.launch for judged in self.judged], self._budget.seconds_left
+        if self._baseline is None:
+            return 0.4 * left if math.isfinite(left) else 0
+        needed = confirmation_seconds(launches, self._plan.incumbent is not None)
+        return needed if left > needed + 1.5 * trial_seconds(launches) else 0
+
     def _has_failed_alike(self) -> bool:
         faults = [
             (j.candidate.drafter, j.launch.measurement.failure) for j in self.judged if j.candidate.drafter
@@ -114,6 +137,8 @@ class SearchLoop:
             return
         plan = self._plan
         spec = self._launcher.spec(candidate, plan.pools.search, SEARCH)
+        if candidate not in (BASELINE, plan.incumbent):
+            spec = replace(spec, seconds_left=spec.seconds_left - self._reserve())
         if self._baseline:
             spec = replace(spec, tight_requests=tuple(self._baseline.measurement.tight_requests))
         leader = next(iter(ranked(self.judged, plan.goal)), None)
@@ -150,9 +175,16 @@ class SearchLoop:
             self._progress.finish(launch.number, "stopped by the budget")
             self._warn("The budget ended the search early, so a faster config may exist.")
             return
-        if failure and launch.candidate == BASELINE:
-            self._fail_baseline(judge(launch, []), on_change)
+        needed = launch.candidate in (BASELINE, self._plan.incumbent)
+        if failure and failure.cause in ACCIDENTS and needed:
+            self._progress.finish(launch.number, f"lost: {failure.detail}")
+            self._accidents += 1
+            if self._accidents > _MOST_ACCIDENTS:
+                raise NoAnswerError(f"{launch.candidate.label} was lost again. {judge(launch, []).reason}")
+            self._again.append(launch.candidate)
             return
+        if failure and launch.candidate == BASELINE:
+            self._fail_baseline(judge(launch, []))
         judged = self._judge(launch)
         self._progress.finish(
             launch.number, self._describe(judged[0]) if judged else "waits for the baseline"
@@ -164,11 +196,8 @@ class SearchLoop:
         if judged:
             on_change()
 
-    def _fail_baseline(self, judged: Judged, on_change: Callable[[], None]) -> None:
+    def _fail_baseline(self, judged: Judged) -> NoReturn:
         self._progress.finish(judged.launch.number, "failed")
-        if judged.fault and judged.fault.cause == "node_lost" and self._launcher.free:
-            self._start(BASELINE, on_change)
-            return
         self.judged.append(judged)
         self._tell(judged)
         log = self._plan.options.folder / log_path(judged.launch.number, BASELINE)

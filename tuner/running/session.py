@@ -24,7 +24,6 @@ from spectune.running.launcher import Launcher
 from spectune.running.searching import SearchLoop
 from spectune.trust.confirmation import Answer, Confirmation
 from spectune.trust.ranking import ranked
-from spectune.trust.verdict import Judged
 
 
 def run(options: Options, console: Console, began: float) -> Result:
@@ -78,23 +77,10 @@ class _Session:
         return result
 
     def _confirm(self) -> Answer:
-        plan, judged = self._plan, self._candidates_in_play()
+        plan, judged = self._plan, self._search.judged
         leader = ranked(judged, plan.goal)[0].candidate
         fresh = FreshLaunches(plan, self._history, self._launcher, self._budget, self._progress, leader)
         return Confirmation(judged, plan.incumbent, plan.goal, plan.runtime.greedy, fresh).decide()
-
-    def _candidates_in_play(self) -> list[Judged]:
-        """A folder can hold launches from a wider space, which the user has since ruled out."""
-        lengths: dict[tuple[str, str | None], set[int]] = {}
-        for drafter in self._plan.space.drafters:
-            lengths.setdefault((drafter.method, drafter.draft), set()).update(drafter.lengths)
-        return [
-            judged
-            for judged in self._search.judged
-            if (own := judged.candidate.drafter) is None
-            or judged.candidate == self._plan.incumbent
-            or judged.candidate.length in lengths.get((own.method, own.draft), ())
-        ]
 
     def _write_progress(self) -> None:
         if not self._has_launched and (kept := set_answer_aside(self._folder, self._history.next_number - 1)):
@@ -104,9 +90,7 @@ class _Session:
 
     def _write(self, answer: Answer | None) -> Result:
         warnings = [*self._search.warnings, *self._launcher.warnings]
-        result = assemble(
-            self._plan, self._candidates_in_play(), answer, len(self._history.launches), warnings
-        )
+        result = assemble(self._plan, self._search.judged, answer, len(self._history.launches), warnings)
         write_atomically(self._folder / "result.json", result.model_dump_json(indent=2) + "\n")
         write_trials_csv(result, self._folder)
         return result

@@ -1,5 +1,6 @@
 """The HTTP client of one vLLM server."""
 
+import asyncio
 import json
 import re
 import time
@@ -11,7 +12,7 @@ import aiohttp
 
 from spectune.profiles.messages import text_of
 from spectune.profiles.profile import Request
-from spectune.trial.measurement import TrialError
+from spectune.trial.measurement import RefusedError, TrialError
 from spectune.trial.prompts import Call
 from spectune.trial.replies import Reply, error_message, parse_reply
 
@@ -47,16 +48,25 @@ class Client:
     session: aiohttp.ClientSession
     model: str
     has_chat_template: bool = True
+    #: For everything but streams, which the load driver watches.
+    timeout_s: float = 300
+
+    async def _fetch(self, method: str, path: str, body: Mapping[str, Any] | None = None) -> str:
+        try:
+            async with (
+                asyncio.timeout(self.timeout_s),
+                self.session.request(method, path, json=body) as response,
+            ):
+                await _raise_for_status(response)
+                return await response.text()
+        except TimeoutError:
+            raise TrialError("stalled", f"{path} did not answer in {self.timeout_s:g} s") from None
 
     async def get(self, path: str) -> str:
-        async with self.session.get(path) as response:
-            await _raise_for_status(response)
-            return await response.text()
+        return await self._fetch("GET", path)
 
     async def post(self, path: str, body: Mapping[str, Any]) -> Any:
-        async with self.session.post(path, json={"model": self.model, **body}) as response:
-            await _raise_for_status(response)
-            return await response.json()
+        return json.loads(await self._fetch("POST", path, {"model": self.model, **body}))
 
     def _prompt_fields(self, request: Request) -> dict[str, Any]:
         if self.has_chat_template:
@@ -103,4 +113,5 @@ async def _raise_for_status(response: aiohttp.ClientResponse) -> None:
         return
     text = await response.text(errors="replace")
     message = error_message(json.loads(text)) if response.content_type == "application/json" else text
-    raise TrialError("failed_requests", f"HTTP {response.status}: {message}")
+    kind = RefusedError if response.status == 400 else TrialError
+    raise kind("failed_requests", f"HTTP {response.status}: {message}")

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from spectune.profiles.profile import Request
 from spectune.trial.client import Client
-from spectune.trial.measurement import TrialError
+from spectune.trial.measurement import RefusedError, TrialError
 from spectune.trial.prompts import Pool
 
 _TEMPLATE_TOKENS = 512
@@ -33,9 +33,9 @@ async def find_tight_requests(
                 continue
             try:
                 room = max_model_len - await client.count_tokens(request)
-            except TrialError as error:
+            except RefusedError as error:
                 if "maximum context length" not in error.failure.detail:
-                    raise
+                    continue
                 room = 0
             if room < wanted:
                 tight.append((number, turn, room))

@@ -1,9 +1,12 @@
 """Latency limits: who meets them, by how much others miss, and goodput."""
 
+import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import bdtrc
 
 from spectune.profiles.profile import LatencyLimit, Load
 from spectune.trial.measurement import LoadRun
@@ -34,6 +37,21 @@ def worst_miss(runs: Sequence[LoadRun], goal: Goal) -> Miss | None:
 def copes(runs: Sequence[LoadRun], goal: Goal) -> bool:
     """Whether the server keeps up with every load, within every limit."""
     return not any(run.overloaded for run in runs) and worst_miss(runs, goal) is None
+
+
+def clearly_fails(runs: Sequence[LoadRun], goal: Goal) -> bool:
+    """Whether there is overload, or more requests over a limit than chance would put there."""
+    for run, limit in itertools.product(runs, goal.limits):
+        values = latencies_ms(run.samples, limit.metric)
+        over = sum(value > limit.limit_ms for value in values)
+        if over and bdtrc(over - 1, len(values), 1 - limit.percentile / 100) < 0.05:
+            return True
+    return any(run.overloaded for run in runs)
+
+
+def requests_to_judge(limit: LatencyLimit) -> int:
+    """A percentile means little until a couple of requests lie beyond it."""
+    return math.ceil(200 / max(100 - limit.percentile, 0.1))
 
 
 def good_share(run: LoadRun, goal: Goal) -> float:

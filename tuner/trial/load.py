@@ -3,15 +3,15 @@
 import asyncio
 import random
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from spectune.profiles.profile import Load
 from spectune.trial import metrics
 from spectune.trial.client import Client, Timing
-from spectune.trial.measurement import Counters, LoadRun, Sample, TrialError
-from spectune.trial.prompts import Call, Feed, Pool, fresh_salt, with_params
+from spectune.trial.measurement import Counters, LoadRun, Refusal, RefusedError, Sample, TrialError
+from spectune.trial.prompts import Call, Feed, Pool, fresh_salt, open_conversations, with_params
 from spectune.trial.replies import Reply, asks_for_structure, is_looping, is_well_formed
 from spectune.trial.stopping import Stop
 
@@ -21,7 +21,9 @@ KEPT_REPLIES = 48
 MOST_IN_FLIGHT = 4096
 _WARM_UP_TOKENS = 8
 _STAGGER_TOKENS = 256
-_WARM_UP_ARRIVALS = 3
+_WARM_UP_ARRIVALS = 8
+_ARRIVAL_BLOCK = 16
+_FEWEST_REFUSALS = 5
 _TICK_S = 0.1
 
 
@@ -29,6 +31,15 @@ _TICK_S = 0.1
 class Exchange:
     call: Call
     reply: Reply
+
+
+def arrival_gaps(rate: float) -> Iterator[float]:
+    """Poisson gaps, the same for every trial. Each block is scaled so that a short run gets the full rate."""
+    draws = random.Random(0)
+    while True:
+        block = [draws.expovariate(1) for _ in range(_ARRIVAL_BLOCK)]
+        scale = _ARRIVAL_BLOCK / rate / sum(block)
+        yield from (gap * scale for gap in block)
 
 
 class LoadDriver:
@@ -53,14 +64,15 @@ class LoadDriver:
         salt = fresh_salt()
         # Sharing a salt warms the prefixes that the traffic really shares, such as its system prompt.
         self._warm_up = Feed(warm_up, fresh_salt() if warm_up.keys() & pool.keys() else salt)
-        self._feed = Feed(pool, salt)
+        self._feed = Feed(pool, salt, open_conversations(load))
         self._tasks: set[asyncio.Task[None]] = set()
         self._in_flight: set[Timing] = set()
         self._opening: list[Timing] = []
         self._started: float | None = None
         self._first_counters = Counters()
-        self._sent = 0
-        self._finished_early: dict[int, Sample] = {}
+        self._attempts = self._sent = self._settled = 0
+        self._refusals: list[Refusal] = []
+        self._finished_early: dict[int, Sample | None] = {}
         self._samples: list[Sample] = []
         self._next_look = 1
         self._kept: dict[int, Exchange] = {}
@@ -69,12 +81,7 @@ class LoadDriver:
 
     async def run(self) -> tuple[LoadRun, list[Exchange]]:
         self._spawn(self._watch())
-        if self._load.concurrency:
-            self._opening = [Timing(time.perf_counter()) for _ in range(self._load.concurrency)]
-            for position in range(self._load.concurrency):
-                self._spawn(self._keep_stream_busy(position))
-        else:
-            self._spawn(self._arrive())
+        self._spawn(self._begin())
         began, cpu_began = time.perf_counter(), time.thread_time()
         try:
             stop = await self._stop
@@ -93,6 +100,7 @@ class LoadDriver:
             lost=stop is Stop.LOST,
             overloaded=stop is Stop.OVERLOADED,
             client_saturated=busy_share > 0.85 or self._late_s > 0.25 * wall_s,
+            refusals=tuple(dict.fromkeys(self._refusals)),
         )
         return run, [exchange for _, exchange in sorted(self._kept.items())]
 
@@ -119,6 +127,16 @@ class LoadDriver:
             if any(now - timing.last_byte > self._stall_s for timing in self._in_flight):
                 raise TrialError("stalled", f"a stream sent nothing for {self._stall_s:g} s")
 
+    async def _begin(self) -> None:
+        for call in self._feed.primers:
+            await self._stream(call, Timing(time.perf_counter()), read=False)
+        if not self._load.concurrency:
+            await self._arrive()
+            return
+        self._opening = [Timing(time.perf_counter()) for _ in range(self._load.concurrency)]
+        for position in range(self._load.concurrency):
+            self._spawn(self._keep_stream_busy(position))
+
     async def _keep_stream_busy(self, position: int) -> None:
         # Warm-up replies of graded lengths keep the streams from moving in step.
         await self._send_warm_up(self._opening[position], stagger=position / len(self._opening))
@@ -132,28 +150,30 @@ class LoadDriver:
 
     async def _arrive(self) -> None:
         await self._send_warm_up(Timing(time.perf_counter()), stagger=0)
-        warmed = 0
 
         async def send_warm_up(due: float) -> None:
-            nonlocal warmed
-            await self._send_warm_up(Timing(due), stagger=None)
-            warmed += 1
+            self._opening.append(Timing(due))
+            await self._send_warm_up(self._opening[-1], stagger=None)
 
-        await self._send_at_rate(send_warm_up, until=lambda: warmed >= _WARM_UP_ARRIVALS)
+        def is_full() -> bool:
+            # The server has filled by the time that the slowest of the first arrivals is done.
+            first = self._opening[:_WARM_UP_ARRIVALS]
+            return len(first) == _WARM_UP_ARRIVALS and self._in_flight.isdisjoint(first)
+
+        await self._send_at_rate(send_warm_up, until=is_full)
         await self._start_measuring()
         await self._send_at_rate(self._send_measured, until=self._stop.done)
 
     async def _send_at_rate(
         self, send: Callable[[float], Coroutine[Any, Any, None]], until: Callable[[], bool]
     ) -> None:
-        # One seed gives every trial the same arrival times.
-        gaps = random.Random(0)
+        gaps = arrival_gaps(self._load.request_rate or 1)
         due = time.perf_counter()
         while not until():
             if len(self._in_flight) >= MOST_IN_FLIGHT:
                 self._finish(Stop.OVERLOADED)
             self._spawn(send(due))
-            due += gaps.expovariate(self._load.request_rate or 1)
+            due += next(gaps)
             await asyncio.sleep(due - time.perf_counter())
 
     async def _start_measuring(self) -> None:
@@ -162,10 +182,17 @@ class LoadDriver:
             self._on_warm()
             self._first_counters, _ = metrics.parse_metrics(await self._client.get("/metrics"))
 
-    async def _stream(self, call: Call, timing: Timing, *, read: bool) -> Reply:
+    async def _stream(self, call: Call, timing: Timing, *, read: bool) -> Reply | None:
+        """None for a request that is refused, as a few in any real log are."""
         self._in_flight.add(timing)
+        self._attempts += 1
         try:
             return await self._client.stream(call, timing, read=read)
+        except RefusedError as error:
+            self._refusals.append(Refusal(call.conversation, call.turn, error.failure.detail))
+            if len(self._refusals) >= max(_FEWEST_REFUSALS, self._attempts / 2):
+                raise
+            return None
         finally:
             self._in_flight.discard(timing)
 
@@ -183,6 +210,10 @@ class LoadDriver:
         read = position < KEPT_REPLIES or asks_for_structure(call.request.params)
         reply = await self._stream(call, timing, read=read)
         self._feed.finish(call)
+        if reply is None:
+            self._finished_early[position] = None
+            self._take_finished_prefix()
+            return
         if position < KEPT_REPLIES:
             self._kept[position] = Exchange(call, reply)
         self._finished_early[position] = Sample(
@@ -201,8 +232,10 @@ class LoadDriver:
         self._take_finished_prefix()
 
     def _take_finished_prefix(self) -> None:
-        while len(self._samples) in self._finished_early and not self._stop.done():
-            self._samples.append(self._finished_early.pop(len(self._samples)))
+        while self._settled in self._finished_early and not self._stop.done():
+            if sample := self._finished_early.pop(self._settled):
+                self._samples.append(sample)
+            self._settled += 1
             if len(self._samples) >= self._next_look:
                 # Looking at geometric steps keeps the rule's total cost linear in the samples.
                 self._next_look = len(self._samples) + max(1, len(self._samples) // 16)

@@ -1,5 +1,6 @@
 """What a trial brings back: raw numbers, with no prompt or reply text."""
 
+import time
 from dataclasses import dataclass, field
 
 from spectune.profiles.profile import Load
@@ -44,6 +45,15 @@ class Counters:
 
 
 @dataclass(frozen=True)
+class Refusal:
+    """A request answered with HTTP 400. It counts against a candidate if the baseline served it."""
+
+    conversation: int
+    turn: int
+    detail: str
+
+
+@dataclass(frozen=True)
 class LoadRun:
     """One load level of one launch."""
 
@@ -54,6 +64,7 @@ class LoadRun:
     lost: bool = False
     overloaded: bool = False
     client_saturated: bool = False
+    refusals: tuple[Refusal, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -83,6 +94,14 @@ class TrialError(Exception):
         self.failure = Failure(cause, detail)
 
 
+class RefusedError(TrialError):
+    pass
+
+
+#: Causes that say nothing of the candidate.
+ACCIDENTS = ("node_lost", "worker_lost", "port_taken")
+
+
 @dataclass
 class Measurement:
     runs: list[LoadRun] = field(default_factory=list)
@@ -101,6 +120,15 @@ class Measurement:
     attention_backends: list[str] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
     gpu_memory_held: bool = False
+    began_at: float = field(default_factory=time.time)
+
+    @property
+    def cause(self) -> str | None:
+        return self.failure.cause if self.failure else None
+
+    @property
+    def refusals(self) -> list[Refusal]:
+        return [refusal for run in self.runs for refusal in run.refusals]
 
     @property
     def pruned(self) -> bool:

@@ -1,6 +1,7 @@
 """Which prompts each phase and load level gets, and the order in which they are sent."""
 
 import itertools
+import random
 import secrets
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
@@ -75,27 +76,54 @@ class Call:
 
 
 class Feed:
-    """Hands out a pool's requests without end: a conversation's next turn if one is ready, else a new one."""
+    """Hands out a pool's requests without end, taking turns among at least `width` open conversations.
 
-    def __init__(self, pool: Pool, first_salt: str) -> None:
-        self._pool = pool
+    The first ones are joined part-way, as they would be found on a running server. Otherwise a short
+    measurement would see only opening turns.
+    """
+
+    def __init__(self, pool: Pool, first_salt: str, width: int = 0) -> None:
+        self._pool, self._width = pool, min(width, len(pool))
+        self._joined_at = {n: random.Random(n).randrange(len(pool[n])) for n in itertools.islice(pool, width)}
+        #: To send beforehand, so that the prefix cache holds the history of those conversations.
+        self.primers = [
+            Call(number, turn - 1, with_params(pool[number][turn - 1], max_tokens=1), first_salt)
+            for number, turn in self._joined_at.items()
+            if turn
+        ]
+        self.distinct_requests = sum(map(len, pool.values())) - sum(self._joined_at.values())
+        self._open = self._opened = 0
         self._ready: deque[Call] = deque()
         self._openings = self._open_conversations(first_salt)
 
     def _open_conversations(self, salt: str) -> Iterator[Call]:
+        first_turns = self._joined_at
         while True:
             for number, conversation in self._pool.items():
-                yield Call(number, 0, conversation[0], salt)
+                turn = first_turns.get(number, 0)
+                yield Call(number, turn, conversation[turn], salt)
             # A replay must not find its earlier copy in the prefix cache.
-            salt = fresh_salt()
+            salt, first_turns = fresh_salt(), {}
 
     def take(self) -> Call:
-        return self._ready.popleft() if self._ready else next(self._openings)
+        # Before any replay, too: the last conversations of a pool are finished first.
+        if self._ready and (self._open >= self._width or self._opened == len(self._pool)):
+            return self._ready.popleft()
+        self._open += 1
+        self._opened += 1
+        return next(self._openings)
 
     def finish(self, call: Call) -> None:
         conversation = self._pool[call.conversation]
         if call.turn + 1 < len(conversation):
             self._ready.append(replace(call, turn=call.turn + 1, request=conversation[call.turn + 1]))
+        else:
+            self._open -= 1
+
+
+def open_conversations(load: Load) -> int:
+    """Several even for one stream, because an interval counts conversations, not requests."""
+    return max(6, load.concurrency or 16)
 
 
 def fresh_salt() -> str:

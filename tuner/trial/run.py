@@ -8,8 +8,9 @@ import math
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 import aiohttp
 
@@ -21,7 +22,7 @@ from spectune.trial.context import find_tight_requests, has_chat_template
 from spectune.trial.load import Exchange, LoadDriver
 from spectune.trial.measurement import Failure, LoadRun, Measurement, TrialError
 from spectune.trial.privacy import hide_prompts
-from spectune.trial.prompts import Pool, fit
+from spectune.trial.prompts import Feed, Pool, fit, open_conversations
 from spectune.trial.scoring import sample_probes, score_replies
 from spectune.trial.server import Server, ServerSpec
 from spectune.trial.speed import Goal
@@ -32,7 +33,7 @@ _GRACE_S = 60
 _ABANDONED_GRACE_S = 20
 _MEMORY_WAIT_S = 180
 _PORT_ATTEMPTS = 3
-_SERVER_ERRORS = (TrialError, aiohttp.ClientError, TimeoutError)
+_SERVER_ERRORS = (TrialError, aiohttp.ClientError)
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ class TrialSpec:
     #: False for drafters that remember earlier replies.
     may_replay: bool = True
     check_if_pruned: bool = True
-    probe_sampling: bool = False
+    #: Sampled replies of a probe count as a finding of their own, or, when some traffic samples, as traffic.
+    probe: Literal["none", "apart", "as_traffic"] = "none"
     #: None makes the trial find them itself.
     tight_requests: tuple[tuple[int, int, int], ...] | None = None
     gpus: tuple[Gpu, ...] = ()
@@ -116,16 +118,13 @@ class _Trial:
     async def _measure_in_time(self, server: Server) -> Failure | None:
         work_s = self._seconds_left - min(10.0, 0.1 * self._seconds_left)
         async with open_session(server.url, server.api_key) as session:
-            client = Client(session, server.model_name)
+            client = Client(session, server.model_name, timeout_s=self._spec.stall_timeout_s)
             try:
                 async with asyncio.timeout(work_s if math.isfinite(work_s) else None):
                     await self._measure(server, client)
             except TimeoutError:
-                if self._phase != "check":
-                    return Failure("out_of_time", "the budget ran out")
-                if not self._measurement.scores:
-                    self._measurement.scoring_error = "the budget ran out"
-            except (TrialError, aiohttp.ClientError) as error:
+                return Failure("out_of_time", "the budget ran out")
+            except _SERVER_ERRORS as error:
                 failure = (
                     error.failure
                     if isinstance(error, TrialError)
@@ -154,7 +153,9 @@ class _Trial:
                     client, load, warm_up, pool, rule, spec.stall_timeout_s, lambda: self._enter("measure")
                 )
                 run, exchanges = await driver.run()
-                measurement.runs.append(run)
+                samples = run.samples if spec.may_replay else run.samples[: rule.distinct_requests]
+                refusals = tuple(replace(r, detail=self._without_prompts(r.detail)) for r in run.refusals)
+                measurement.runs.append(replace(run, samples=samples, refusals=refusals))
                 kept.append(exchanges)
 
         if spec.check_if_pruned or not measurement.pruned:
@@ -183,7 +184,7 @@ class _Trial:
             spec.goal,
             spec.effort,
             seconds=min(seconds, 0.5 * self._seconds_left / (len(spec.loads) - level)),
-            distinct_requests=sum(map(len, pool.values())),
+            distinct_requests=Feed(pool, "", open_conversations(spec.loads[level])).distinct_requests,
             rival=spec.rival[level] if spec.rival else None,
             rival_speculates=spec.rival_speculates,
             may_replay=spec.may_replay,
@@ -196,21 +197,22 @@ class _Trial:
         spec, measurement = self._spec, self._measurement
         seconds = max(2.0, 0.1 * measurement.seconds["launch"])
         try:
-            async with asyncio.timeout(spec.stall_timeout_s + seconds):
-                measurement.scores = await score_replies(
-                    client, exchanges, spec.default_temperature, max_model_len, seconds
-                )
+            async for score in score_replies(
+                client, exchanges, spec.default_temperature, max_model_len, seconds
+            ):
+                measurement.scores.append(score)
         except _SERVER_ERRORS as error:
-            measurement.scoring_error = self._without_prompts(str(error) or "scoring timed out")
+            measurement.scoring_error = self._without_prompts(str(error))
             return
-        if not spec.probe_sampling:
+        if spec.probe == "none":
             return
         try:
-            async with asyncio.timeout(spec.stall_timeout_s):
-                probes = await sample_probes(client, warm_up)
-                measurement.probe_scores = await score_replies(client, probes, 0, max_model_len, math.inf)
+            probes = await sample_probes(client, warm_up)
+            scores = [score async for score in score_replies(client, probes, 0, max_model_len, math.inf)]
         except _SERVER_ERRORS as error:
-            measurement.probe_error = self._without_prompts(str(error) or "sampling timed out")
+            measurement.probe_error = self._without_prompts(str(error))
+        else:
+            (measurement.probe_scores if spec.probe == "apart" else measurement.scores).extend(scores)
 
     def _without_prompts(self, message: str) -> str:
         return hide_prompts(message, [self._spec.warm_up, *self._spec.pools])

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -14,8 +14,8 @@ from spectune.trial.prompts import Call, Pool, fresh_salt
 
 #: vLLM holds the logits of a whole prefill chunk while it scores, so a scoring request is kept short.
 TOKEN_CAP = 4096
-#: When every prompt is longer than the cap, this much of the shortest ones' replies is scored.
-_LONG_PROMPT_REPLY_TOKENS = 256
+_LONGEST_PROMPT = TOKEN_CAP - 512
+_PROMPT_HEAD = 256
 _FEWEST_REPLIES = 3
 _FEWEST_TOKENS = 128
 _MOST_REPLIES = 32
@@ -36,7 +36,7 @@ async def score_replies(
     default_temperature: float,
     max_model_len: int,
     seconds: float,
-) -> list[ReplyScore]:
+) -> AsyncIterator[ReplyScore]:
     """Score replies one at a time: a few whatever they cost, then more while `seconds` last."""
     usable = [
         exchange
@@ -46,25 +46,27 @@ async def score_replies(
     ]
     if not usable:
         raise TrialError("unchecked", "the server returned no token ids")
-    longest_prompt = TOKEN_CAP - _LONG_PROMPT_REPLY_TOKENS
-    usable.sort(key=lambda exchange: max(exchange.reply.prompt_tokens, longest_prompt))
+    # A prompt that has to be shortened makes for a blunter check, so such replies come last.
+    whole = [exchange for exchange in usable if exchange.reply.prompt_tokens <= _LONGEST_PROMPT]
+    chosen = whole if len(whole) >= _FEWEST_REPLIES else usable
 
-    scores: list[ReplyScore] = []
+    tokens = 0
     deadline = time.perf_counter() + seconds
-    for exchange in usable[:_MOST_REPLIES]:
-        enough = len(scores) >= _FEWEST_REPLIES and sum(score.tokens for score in scores) >= _FEWEST_TOKENS
-        if enough and (time.perf_counter() > deadline or exchange.reply.prompt_tokens > longest_prompt):
-            break
-        scores.append(await _score(client, exchange, default_temperature, max_model_len))
-    return scores
+    for scored, exchange in enumerate(chosen[:_MOST_REPLIES]):
+        if scored >= _FEWEST_REPLIES and tokens >= _FEWEST_TOKENS and time.perf_counter() > deadline:
+            return
+        score = await _score(client, exchange, default_temperature, max_model_len)
+        tokens += score.tokens
+        yield score
 
 
 async def _score(
     client: Client, exchange: Exchange, default_temperature: float, max_model_len: int
 ) -> ReplyScore:
     call, prompt = exchange.call, exchange.reply.prompt_token_ids
-    length = min(max(TOKEN_CAP, len(prompt) + _LONG_PROMPT_REPLY_TOKENS), max_model_len - 1)
-    tokens = (prompt + exchange.reply.token_ids)[:length]
+    if shortened := len(prompt) > _LONGEST_PROMPT:
+        prompt = prompt[:_PROMPT_HEAD] + prompt[_PROMPT_HEAD - _LONGEST_PROMPT :]
+    tokens = (prompt + exchange.reply.token_ids)[: min(TOKEN_CAP, max_model_len - 1)]
     body = {"prompt": tokens, "max_tokens": 1, "temperature": 0, "prompt_logprobs": 1}
     rows = (await client.post("/v1/completions", body))["choices"][0].get("prompt_logprobs")
     if not rows or len(rows) != len(tokens):
@@ -81,7 +83,8 @@ async def _score(
         temperature=temperature,
         tokens=len(gaps),
         mean_gap=fmean(gaps),
-        wild_tokens=sum(gap > wild_gap(temperature) for gap in gaps),
+        # Whatever a reply took from the missing part of its prompt would look wild.
+        wild_tokens=0 if shortened else sum(gap > wild_gap(temperature) for gap in gaps),
         prompt_logprob=fmean(chosen[: len(prompt) - 1] or [0.0]),
     )
 
@@ -102,5 +105,9 @@ async def sample_probes(client: Client, pool: Pool) -> list[Exchange]:
             "max_tokens": min(_PROBE_TOKENS, request.params["max_tokens"]),
         }
         calls.append(Call(number, 0, Request(request.messages, params), fresh_salt()))
-    replies = await asyncio.gather(*(client.stream(c, Timing(time.perf_counter()), read=True) for c in calls))
+    streams = (client.stream(call, Timing(time.perf_counter()), read=True) for call in calls)
+    try:
+        replies = await asyncio.wait_for(asyncio.gather(*streams), client.timeout_s)
+    except TimeoutError:
+        raise TrialError("stalled", "sampled replies did not finish") from None
     return [Exchange(call, reply) for call, reply in zip(calls, replies, strict=True)]

@@ -71,13 +71,10 @@ def combine(weighted: Sequence[tuple[float, Estimate]]) -> Estimate:
 
 
 def _speed_at_load(run: LoadRun, objective: Objective) -> Estimate:
-    if objective == "latency" or run.load.concurrency is None:
-        # Arrivals fix the throughput, so the speed is that of one request: the inverse of its time a token.
-        terms = [(1.0, sample.e2e_ms / max(sample.output_tokens, 1)) for sample in run.samples]
-    else:
-        # By Little's law this is the throughput at full load, with no ramp-up or drain in it.
-        streams = float(run.load.concurrency)
-        terms = [(streams * max(sample.output_tokens, 1), sample.e2e_ms) for sample in run.samples]
+    # Tokens over latency is the speed of one request. By Little's law, times the streams it is the throughput
+    # at full load, with no ramp-up or drain in it. Arrivals fix the throughput, so there it counts alone.
+    streams = 1 if objective == "latency" else run.load.concurrency or 1
+    terms = [(streams * max(sample.output_tokens, 1), sample.e2e_ms) for sample in run.samples]
     work, time_ms = (sum(column) for column in zip(*terms, strict=True))
 
     groups = [sample.conversation for sample in run.samples]

@@ -7,8 +7,9 @@ from enum import Enum, auto
 import numpy as np
 
 from spectune.profiles.profile import Load
+from spectune.trial.limits import requests_to_judge
 from spectune.trial.measurement import LoadRun
-from spectune.trial.speed import Goal, interval, paired_gain, speed
+from spectune.trial.speed import Goal, interval, latencies_ms, paired_gain, speed
 
 #: Broken tool calls and JSON are counted, and a count needs more replies than a speed does.
 STRUCTURED_REQUESTS = 48
@@ -61,8 +62,13 @@ class StopRule:
             return None
         if run.load.request_rate and is_queue_growing(run):
             return Stop.OVERLOADED
+        if self.rival and not self.effort.may_prune:
+            # The second of a confirming pair runs the very requests of the first.
+            return Stop.ENOUGH if count >= len(self.rival.samples) else None
+        if run.load.request_rate and not _spans_enough(run):
+            return None
         versus = paired_gain([run], [self.rival], self.goal) if self.rival else None
-        if versus and self.effort.may_prune and interval([versus]).high < _LOSING_RATIO:
+        if versus and interval([versus]).high < _LOSING_RATIO:
             return Stop.LOST
         if elapsed_s >= self.seconds:
             return Stop.ENOUGH
@@ -74,21 +80,30 @@ class StopRule:
         return Stop.ENOUGH if settled else None
 
     def _usual_requests(self, run: LoadRun) -> int:
-        # A percentile means little until a couple of requests lie beyond it.
-        for_limits = [math.ceil(200 / max(100 - limit.percentile, 0.1)) for limit in self.goal.limits]
+        for_limits = map(requests_to_judge, self.goal.limits)
         structured = any(sample.well_formed is not None for sample in run.samples)
         for_load = 3 * run.load.concurrency if run.load.concurrency else 48
         return max(12, for_load, STRUCTURED_REQUESTS * structured, *for_limits)
 
 
+def _service_s(run: LoadRun) -> float:
+    return float(np.median([sample.e2e_ms - sample.ttft_ms for sample in run.samples])) / 1000
+
+
+def _spans_enough(run: LoadRun) -> bool:
+    """Arrivals over less than a couple of replies' time cannot show whether a queue builds."""
+    return run.samples[-1].due_s - run.samples[0].due_s >= 2 * _service_s(run)
+
+
 def is_queue_growing(run: LoadRun) -> bool:
     """Whether latency climbs steadily with arrival time, as it does when arrivals outrun the server."""
-    due_s = np.array([sample.due_s for sample in run.samples])
-    e2e_s = np.array([sample.e2e_ms / 1000 for sample in run.samples])
-    # A climb over less than a request's own duration is the server filling up, not a queue.
-    if np.ptp(due_s) < np.min(e2e_s):
-        return False
-    (slope, _), covariance = np.polyfit(due_s, e2e_s, 1, cov=True)
-    third = len(e2e_s) // 3
-    doubled = np.median(e2e_s[-third:]) > 2 * np.median(e2e_s[:third])
-    return bool(doubled and slope > 0.1 and slope > 5 * math.sqrt(covariance[0, 0]))
+    due_s = [sample.due_s for sample in run.samples]
+    third = len(due_s) // 3
+    # A full server makes requests wait for their first token. One with free slots slows them all instead.
+    for metric, least_climb_s in (("ttft", 0.25 * _service_s(run)), ("e2e", 0.5 * _service_s(run))):
+        seconds = np.array(latencies_ms(run.samples, metric)) / 1000
+        (slope, _), covariance = np.polyfit(due_s, seconds, 1, cov=True)
+        climb_s = np.median(seconds[-third:]) - np.median(seconds[:third])
+        if climb_s > max(least_climb_s, 0.5) and slope > max(0.05, 5 * math.sqrt(covariance[0, 0])):
+            return True
+    return False

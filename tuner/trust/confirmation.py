@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 from spectune.search_spaces.candidate import BASELINE, Candidate
 from spectune.trial.launch import Launch
-from spectune.trial.limits import copes
-from spectune.trial.speed import EVEN, Goal, Ratio, gain, interval
+from spectune.trial.limits import clearly_fails, copes
+from spectune.trial.speed import EVEN, Goal, Ratio, gain, interval, paired_gain
 from spectune.trust.output_check import wrong_output
 from spectune.trust.ranking import gain_over, ranked
 from spectune.trust.verdict import Judged, judge
@@ -66,7 +66,13 @@ class Confirmation:
         current = self._current()
         beaten = {candidate for candidate, _ in self._fresh if (current, 0) in self._fresh}
         nominees = (c for c in self._nominees(current) if c not in beaten or self._pair_wins(c, current))
-        return next((c for c in nominees if self._is_sound(c) and self._search_wins(c, current)), current)
+        sound = (c for c in nominees if self._is_sound(c) and not self._is_condemned(c))
+        return next((c for c in sound if self._search_wins(c, current)), current)
+
+    def _is_condemned(self, candidate: Candidate) -> bool:
+        """What is wrong with a drafter's output at one length is wrong at the others."""
+        own = (key for key in self._fresh if candidate.drafter and key[0].drafter == candidate.drafter)
+        return any(self._judged(*key).status == "rejected" for key in own)
 
     def _current(self) -> Candidate:
         incumbent = self.incumbent
@@ -94,12 +100,10 @@ class Confirmation:
 
     def _next_nominee(self, tried: Sequence[Candidate]) -> Candidate | None:
         current = self._current()
-        launches = [self._judged(*key) for key in self._fresh]
-        condemned = [judged.candidate.drafter for judged in launches if judged.status == "rejected"]
         # After a sound nominee that was no faster, only a clear showing in the search earns another try.
         lenient = not any(self._is_sound(candidate) for candidate in tried)
         for nominee in self._nominees(current):
-            eligible = nominee not in (*tried, BASELINE, self.incumbent) and nominee.drafter not in condemned
+            eligible = nominee not in (*tried, BASELINE, self.incumbent) and not self._is_condemned(nominee)
             if eligible and (lenient or self._search_wins(nominee, current)):
                 return nominee
         return None
@@ -168,7 +172,10 @@ class Confirmation:
         """From fresh pairs where there are any, else from the search."""
         if own == other:
             return EVEN
-        pairs = [gain(a.measurement.runs, b.measurement.runs, self.goal) for a, b in self._rounds(own, other)]
+        pairs = [
+            paired_gain(a.measurement.runs, b.measurement.runs, self.goal)
+            for a, b in self._rounds(own, other)
+        ]
         return interval(pairs or [gain_over(self._ranking[own], self._ranking[other], self.goal)])
 
     def _is_better(self, pairs: Sequence[tuple[Launch, Launch]], ratio: Ratio) -> bool:
@@ -176,7 +183,9 @@ class Confirmation:
             all(copes(launch.measurement.runs, self.goal) for launch in side)
             for side in zip(*pairs, strict=True)
         )
-        return own_copes if own_copes != other_copes else ratio.low > CLEAR_GAIN
+        if own_copes and any(clearly_fails(theirs.measurement.runs, self.goal) for _, theirs in pairs):
+            return True
+        return (own_copes or not other_copes) and ratio.low > CLEAR_GAIN
 
     def _pair_wins(self, own: Candidate, other: Candidate) -> bool:
         pairs = self._rounds(own, other)

@@ -78,8 +78,8 @@ def judge(launch: Launch, baselines: Sequence[Measurement]) -> Judged:
         return Judged(launch, "rejected" if rejected else "failed", "unchecked", failure)
 
     known_scores = [score for baseline in baselines for score in baseline.scores]
-    checked = bool(measurement.scores and (known_scores or not baselines))
-    if checked and (wrong := output_check.wrong_output(measurement.scores, known_scores)):
+    checked = bool(measurement.scores and (known_scores or not baselines)) and not measurement.scoring_error
+    if wrong := output_check.wrong_output(measurement.scores, known_scores):
         return Judged(launch, "rejected", "failed", Failure("wrong_output", wrong))
     check: Literal["passed", "unchecked"] = "passed" if checked else "unchecked"
     if launch.candidate.drafter and (fault := _other_fault(measurement, baselines)):
@@ -98,6 +98,9 @@ def _other_fault(measurement: Measurement, baselines: Sequence[Measurement]) -> 
     if fault := _short_context(measurement, baselines):
         return fault
     known = [sample for baseline in baselines for sample in baseline.samples]
+    served = {(sample.conversation, sample.turn) for sample in known}
+    if refusal := next((r for r in measurement.refusals if (r.conversation, r.turn) in served), None):
+        return Failure("failed_requests", refusal.detail)
     if loops := output_check.looping(measurement.samples, known):
         return Failure("looping", loops)
     if broken := output_check.broken_structure(measurement.samples, known):
