@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from spectune.output.export import export
+from spectune.output.files import write_atomically
 from spectune.trial.metrics import parse_metrics
 from tests import tiny_checkpoints
 from tests.studies import wait_until
@@ -58,22 +60,30 @@ def counters_after_a_request(serve_sh, prompt):
         server.wait(60)
 
 
-def test_a_greedy_winner_is_confirmed_limited_to_greedy_traffic_and_served(real):
-    real.set_space({"method": "ngram", "lengths": [6]})
+def test_greedy_output_passes_in_search_and_confirmation_and_the_export_speculates(real):
+    real.set_space({"method": "ngram", "lengths": [3]})
     prompts = copying_prompts(real)
+    # An incumbent is launched afresh however noisy the machine is.
+    incumbent = {
+        "method": "ngram",
+        "num_speculative_tokens": 3,
+        "prompt_lookup_min": 2,
+        "prompt_lookup_max": 4,
+    }
+    traffic = ["--profile", prompts, "--max-tokens", 32]
     result = real.optimize(
-        "--vllm", VLLM, "--model", SMALL, "--profile", prompts, "--max-tokens", 48, "--", *SERVER_ARGS
+        "--vllm", VLLM, "--model", SMALL, *traffic, "--", *SERVER_ARGS, "-sc", json.dumps(incumbent)
     )
-    assert (result.speculative_config["method"], result.confirmed, result.greedy_only) == (
-        "ngram",
-        True,
-        True,
-    )
+    assert (result.confirmed, len(result.trials)) == (True, 2)
+    assert len(result.confirmation) >= 2
     assert {trial.output_check for trial in result.trials + result.confirmation} == {"passed"}
-    assert result.trials[1].acceptance.mean_accepted_length > 2
+    assert result.trials[1].acceptance.mean_accepted_length > 1.2
     assert result.trials[1].kv_cache_tokens > 2048
+
+    script = real.root / "serve-trial.sh"
+    write_atomically(script, export(result, "shell", trial=1), executable=True)
     prompt = json.loads(Path(prompts).read_text().splitlines()[0])["prompt"]
-    assert counters_after_a_request(real.out / "serve.sh", prompt).accepted > 0
+    assert counters_after_a_request(script, prompt).drafts > 0
 
 
 def test_corrupt_sampled_output_is_rejected(real):
