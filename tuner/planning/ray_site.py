@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import socket
 from collections import defaultdict
 from collections.abc import Callable
@@ -18,6 +19,8 @@ except ImportError:
     raise InputError("--ray needs Ray. Install spectune's `ray` extra here and on every node.") from None
 
 _SURVEY_TIMEOUT_S = 120
+#: By default a Ray worker that exits kills its children, so a trial's process could not stop its server.
+_WORKER_ENV = {"RAY_kill_child_processes_on_worker_exit": "0"}
 
 
 def on_node(function: Callable[..., Any], node: str, gpus: int, **options: Any) -> Any:
@@ -39,10 +42,22 @@ def _connect(address: str) -> None:
         except (OSError, OverflowError) as error:
             raise InputError(f"No Ray cluster answers at {address} ({error}). Check `ray status`.") from None
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    # Ray prints a dying node's own log to standard output, where --json goes, and has no public switch.
+    ray._private.worker._worker_logs_enabled = False
+    on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
-        ray.init(address, log_to_driver=False, logging_level=logging.ERROR, ignore_reinit_error=True)
-    except (ConnectionError, RuntimeError) as error:
+        ray.init(
+            address,
+            log_to_driver=False,
+            logging_level=logging.ERROR,
+            ignore_reinit_error=True,
+            runtime_env={"env_vars": _WORKER_ENV},
+        )
+    except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from None
+    # Ray puts in a handler of its own, which exits without saying how to resume.
+    if on_sigterm is not None and signal.getsignal(signal.SIGTERM) != on_sigterm:
+        signal.signal(signal.SIGTERM, on_sigterm)
 
 
 def survey_cluster(address: str, vllm_command: str, gpus_per_server: int) -> Site:
