@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import contextlib
 import json
 import math
 import statistics
@@ -107,7 +108,9 @@ def drive(port: int, api_key: str, pool: Pool, streams: int, requests: int) -> L
             driver = LoadDriver(Client(session, "served"), Load(streams), pool, pool, rule, stall_s=120)
             return (await driver.run())[0]
 
-    return asyncio.run(run())
+    # `asyncio.run` builds the repr of its result on Python 3.11, which would count as the client's memory.
+    with contextlib.closing(asyncio.new_event_loop()) as loop:
+        return loop.run_until_complete(run())
 
 
 def noise(groups: Iterable[Sequence[float]]) -> float | None:
