@@ -13,6 +13,8 @@ import signal
 import sys
 from pathlib import Path
 
+import uvloop
+
 from spectune.trial.measurement import Measurement
 from spectune.trial.processes import adopt_orphans
 from spectune.trial.run import TrialSpec, run_trial
@@ -45,7 +47,7 @@ def main() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65536)), hard))
     with contextlib.suppress(EOFError, pickle.UnpicklingError):
-        asyncio.run(_run_until_abandoned(*pickle.load(sys.stdin.buffer)))
+        uvloop.run(_run_until_abandoned(*pickle.load(sys.stdin.buffer)))
     # An ordinary exit would complain about flushing to a parent that is gone.
     os._exit(0)
 
