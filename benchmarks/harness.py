@@ -1,7 +1,6 @@
 """What the benchmarks against other tools share. Importing it also makes `tests` importable."""
 
 import argparse
-import asyncio
 import contextlib
 import json
 import math
@@ -11,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import uvloop
 from huggingface_hub import snapshot_download
 
 from spectune.profiles.loading import load_profile
@@ -30,6 +30,7 @@ SERVER_SETTINGS = {"dtype": "float32", "enforce-eager": True, "max-model-len": 2
 SERVER_ENV = {
     "VLLM_CPU_KVCACHE_SPACE": "2",
     "VLLM_CPU_NUM_OF_RESERVED_CPU": "0",
+    "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
     "VLLM_NO_USAGE_STATS": "1",
     "VLLM_HOST_IP": "127.0.0.1",
     "HF_HUB_OFFLINE": "1",
@@ -108,8 +109,8 @@ def drive(port: int, api_key: str, pool: Pool, streams: int, requests: int) -> L
             driver = LoadDriver(Client(session, "served"), Load(streams), pool, pool, rule, stall_s=120)
             return (await driver.run())[0]
 
-    # `asyncio.run` builds the repr of its result on Python 3.11, which would count as the client's memory.
-    with contextlib.closing(asyncio.new_event_loop()) as loop:
+    # A runner builds the repr of its result on Python 3.11, which would count as the client's memory.
+    with contextlib.closing(uvloop.new_event_loop()) as loop:
         return loop.run_until_complete(run())
 
 
