@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Tunes SmolLM2-1.7B-Instruct over n-gram drafting and its two smaller siblings.
+# Tunes SmolLM2-1.7B-Instruct over n-gram drafting and its two smaller siblings, on short, model-written code edits.
 set -euo pipefail
 
 vllm=vllm
@@ -15,4 +15,5 @@ if ! command -v vllm >/dev/null; then
 fi
 
 exec .venv/bin/spectune optimize --model HuggingFaceTB/SmolLM2-1.7B-Instruct --vllm "$vllm" \
-  --temperature 0 --concurrency 1 --max-tokens 48 --out spectune-runs/demo -- "${server_args[@]}"
+  --profile scripts/demo-prompts.jsonl --temperature 0 --concurrency 1 --max-tokens 64 \
+  --out spectune-runs/demo -- "${server_args[@]}"

@@ -5,6 +5,9 @@ import time
 from collections.abc import Sequence
 from statistics import fmean
 
+from spectune.output.progress import clock
+from spectune.planning.plan import Plan
+from spectune.search.launches import expected_launches
 from spectune.trial.launch import Launch
 
 #: Kept back for writing the answer.
@@ -29,3 +32,15 @@ def trial_seconds(launches: Sequence[Launch], measuring: float = 1.0) -> float:
 
 def confirmation_seconds(launches: Sequence[Launch], has_incumbent: bool) -> float:
     return (3 if has_incumbent else 2) * trial_seconds(launches, _CONFIRMATION_MEASURING)
+
+
+def forecast(plan: Plan, baseline: Launch) -> str:
+    each = trial_seconds([baseline])
+    confirmation = confirmation_seconds([baseline], plan.incumbent is not None)
+    counts = expected_launches(plan.space.drafters, plan.options.sampler)
+    low, high = (math.ceil(count / len(plan.site.places)) * each + confirmation for count in counts)
+    text = f"Forecast: {clock(low)} to {clock(high)} more, of which confirmation takes {clock(confirmation)}"
+    if gpus := plan.site.machine.gpus_per_server:
+        low, high = (gpus * ((count + 1) * each + confirmation) / 3600 for count in counts)
+        text += f"; {low:.2g} to {high:.2g} GPU-hours in all"
+    return f"{text}."

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
@@ -10,14 +10,13 @@ from typing import NoReturn
 from spectune.errors import NoAnswerError
 from spectune.output.dashboard import attach_artifacts
 from spectune.output.export import render_config
-from spectune.output.progress import Progress, clock
+from spectune.output.progress import Progress
 from spectune.planning.plan import Plan
-from spectune.running.budget import Budget, confirmation_seconds, trial_seconds
+from spectune.running.budget import Budget, confirmation_seconds, forecast, trial_seconds
 from spectune.running.history import History
 from spectune.running.launcher import Launcher
 from spectune.running.observations import observe
 from spectune.running.schedules import propose_schedule
-from spectune.search.launches import expected_launches
 from spectune.search.study import Search
 from spectune.search_spaces.candidate import BASELINE, Candidate
 from spectune.trial.launch import SEARCH_STAGE, Launch, log_path
@@ -41,7 +40,9 @@ class SearchLoop:
         self.judged: list[Judged] = []
         self.warnings: list[str] = []
         self._accidents = 0
-        #: The study cannot do without these, so after an accident they go first.
+        #: The budget cut off a launch that the study cannot do without.
+        self._hopeless = False
+        #: Such launches, lost by accident. They go first.
         self._again: list[Candidate] = []
         self._baseline: Launch | None = None
         #: Launches that finished before the baseline, which they are judged against.
@@ -71,14 +72,12 @@ class SearchLoop:
         finally:
             self._search.close()
         if self._baseline is None:
-            raise NoAnswerError(
-                "The baseline could not be measured: "
-                + (
-                    "the budget ran out first. Raise --budget."
-                    if self._launcher.free
-                    else "no GPU or node is left."
-                )
+            why = (
+                "the budget ran out first. Raise --budget"
+                if self._launcher.free
+                else "no GPU or node is left"
             )
+            raise NoAnswerError(f"The baseline could not be measured: {why}.")
         incumbent = self._plan.incumbent
         if incumbent and not any(j.candidate == incumbent for j in self.judged):
             raise NoAnswerError(
@@ -89,7 +88,7 @@ class SearchLoop:
     def _next(self) -> Candidate | None:
         if self._again:
             return self._again.pop()
-        if self._has_failed_alike():
+        if self._hopeless or self._has_failed_alike():
             return None
         candidate = self._search.ask()
         idle = candidate is None and not self._launcher.in_flight and self._baseline
@@ -171,11 +170,12 @@ class SearchLoop:
 
     def _finish(self, launch: Launch, on_change: Callable[[], None]) -> None:
         failure = launch.measurement.failure
+        needed = launch.candidate in (BASELINE, self._plan.incumbent)
         if failure and failure.cause == "out_of_time":
+            self._hopeless |= needed
             self._progress.finish(launch.number, "stopped by the budget")
             self._warn("The budget ended the search early, so a faster config may exist.")
             return
-        needed = launch.candidate in (BASELINE, self._plan.incumbent)
         if failure and failure.cause in ACCIDENTS and needed:
             self._progress.finish(launch.number, f"lost: {failure.detail}")
             self._accidents += 1
@@ -192,7 +192,7 @@ class SearchLoop:
         for each in judged:
             self._tell(each)
         if launch.candidate == BASELINE:
-            self._progress.say(self._forecast(launch))
+            self._progress.say(forecast(self._plan, launch))
         if judged:
             on_change()
 
@@ -228,20 +228,3 @@ class SearchLoop:
     def _speedup(self, judged: Judged) -> float:
         assert self._baseline
         return gain(judged.runs, self._baseline.measurement.runs, self._plan.goal).value
-
-    def _forecast(self, baseline: Launch) -> str:
-        plan = self._plan
-        each, confirmation = (
-            trial_seconds([baseline]),
-            confirmation_seconds([baseline], plan.incumbent is not None),
-        )
-        counts: Sequence[int] = expected_launches(plan.space.drafters, plan.options.sampler)
-        servers = len(plan.site.places)
-        low, high = (-(-count // servers) * each + confirmation for count in counts)
-        text = (
-            f"Forecast: {clock(low)} to {clock(high)} more, of which confirmation takes {clock(confirmation)}"
-        )
-        if gpus := plan.site.machine.gpus_per_server:
-            low_hours, high_hours = (gpus * ((count + 1) * each + confirmation) / 3600 for count in counts)
-            text += f"; {low_hours:.2g} to {high_hours:.2g} GPU-hours in all"
-        return f"{text}."

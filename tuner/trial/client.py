@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import socket
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ from spectune.trial.replies import Reply, error_message, parse_reply
 _HAS_TOKEN = re.compile(rb'"(?:content|reasoning|text)": ?"[^"]|"tool_calls": ?\[ ?\{')
 # Enough for the last token's event and the usage event after it.
 _TAIL_BYTES = 1 << 14
+_BATCH_BYTES = 1 << 13
 _TEMPLATE_FIELDS = ("tools", "chat_template_kwargs")
 
 
@@ -78,7 +80,7 @@ class Client:
         return int((await self.post("/tokenize", {**self._prompt_fields(request), **template}))["count"])
 
     async def stream(self, call: Call, timing: Timing, *, read: bool) -> Reply:
-        """Stream one reply. Unless `read` is set only its tail is parsed, which keeps the client cheap."""
+        """Stream one reply. Unless `read` is set, only its first token and its end are timed and parsed."""
         body = {
             **call.request.params,
             **self._prompt_fields(call.request),
@@ -91,21 +93,32 @@ class Client:
         path = "/v1/chat/completions" if self.has_chat_template else "/v1/completions"
         received = bytearray()
         try:
-            async with self.session.post(path, json=body) as response:
+            # Closing the connection is what announces the end of a stream that is read in batches.
+            headers = {} if read else {"Connection": "close"}
+            async with self.session.post(path, json=body, headers=headers) as response:
                 await _raise_for_status(response)
                 while data := await response.content.readany():
                     now = time.perf_counter()
                     received += data
-                    if timing.first_token is not None:
+                    if timing.first_token is None:
+                        if _HAS_TOKEN.search(received):
+                            timing.first_token = now
+                            if not read:
+                                _read_in_batches(response)
+                    elif read:
                         timing.longest_gap = max(timing.longest_gap, now - timing.last_byte)
-                        if not read and len(received) > 4 * _TAIL_BYTES:
-                            del received[:-_TAIL_BYTES]
-                    elif _HAS_TOKEN.search(received):
-                        timing.first_token = now
+                    else:
+                        del received[:-_TAIL_BYTES]
                     timing.last_byte = now
         except aiohttp.ClientError as error:
             raise TrialError("failed_requests", f"the connection broke ({type(error).__name__})") from error
         return parse_reply(bytes(received) if read else b"\n".join(received.rsplit(b"\n\n", 5)[-5:]))
+
+
+def _read_in_batches(response: aiohttp.ClientResponse) -> None:
+    """Have the kernel wake the client every few kilobytes: a wake-up a token is most of its cost."""
+    if response.connection and (transport := response.connection.transport) and not transport.is_closing():
+        transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, _BATCH_BYTES)
 
 
 async def _raise_for_status(response: aiohttp.ClientResponse) -> None:

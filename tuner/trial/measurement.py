@@ -15,6 +15,7 @@ class Sample:
     due_s: float
     ttft_ms: float
     e2e_ms: float
+    #: 0 where the reply was not read.
     longest_gap_ms: float
     prompt_tokens: int
     output_tokens: int

@@ -59,9 +59,9 @@ class Confirmation:
             return self._answer(self._choose(), confirmed=True)
         except NoMoreLaunchesError as error:
             self._warnings.append(f"Not confirmed: {error}. Run the same command again to go on.")
-            return self._answer(self.provisional(), confirmed=False)
+            return self._answer(self._provisional(), confirmed=False)
 
-    def provisional(self) -> Candidate:
+    def _provisional(self) -> Candidate:
         """The best that the search alone shows to be clearly better than what the user has."""
         current = self._current()
         beaten = {candidate for candidate, _ in self._fresh if (current, 0) in self._fresh}
