@@ -85,7 +85,7 @@ class Method:
     #: Whether it takes a draft checkpoint; "optional" if the target can carry the draft itself.
     draft: Literal["none", "optional", "required"]
     #: How it drafts, which sets what the search expects of its costs.
-    style: Literal["sequential", "block", "lookup"] = "sequential"
+    style: Literal["sequential", "standalone", "block", "lookup"] = "sequential"
     since: Release = OLDEST
     needs_gpu: bool = False
     #: It reads the target's hidden states, so it fits only the target that it was trained on.
@@ -119,6 +119,7 @@ METHODS: Mapping[str, Method] = {
     "draft_model": Method(
         lengths.sequential_lengths,
         "required",
+        "standalone",
         variants=(_sampled_drafts, _unsharded_draft, _adaptive_since((0, 32))),
     ),
     "ngram": Method(lengths.lookup_lengths, "none", "lookup", options=_LOOKUP, variants=(_other_lookup,)),

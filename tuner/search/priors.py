@@ -34,6 +34,7 @@ class Style:
 
 STYLES = {
     "sequential": Style(step_cost=0.04, token_cost=0.04, dilution=0.07, dilution_spread=0.06),
+    "standalone": Style(step_cost=0.04, token_cost=0.14, dilution=0.07, dilution_spread=0.06),
     "block": Style(step_cost=0.15, token_cost=0.008, dilution=0.14, dilution_spread=0.12),
     "lookup": Style(step_cost=0.04, token_cost=0.003, dilution=0.07, dilution_spread=0.08),
 }
