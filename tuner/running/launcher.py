@@ -115,6 +115,8 @@ class Launcher:
         return launch
 
     def abandon_all(self) -> None:
+        if self._running:
+            self._progress.say("Stopping the servers that are still running.")
         for _, trial, _ in self._running.values():
             trial.abandon()
         for _, _, follower in self._running.values():
