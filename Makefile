@@ -21,7 +21,7 @@ test: $(ENVIRONMENT)
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	scripts/typecheck.sh
-	.venv/bin/pytest --quiet --numprocesses 2
+	.venv/bin/pytest --quiet --numprocesses 2 --dist worksteal
 
 test-vllm: $(ENVIRONMENT) $(CPU_VLLM)
 	.venv/bin/pytest --quiet -m vllm

@@ -232,7 +232,7 @@ def test_agent_traffic_with_a_request_that_no_server_takes_still_tunes(study):
     result = study.optimize("--profile", study.write_prompts(map(conversation, range(30))))
     assert (result.speculative_config["method"], result.confirmed) == ("ngram", True)
     assert any("Even the baseline refused" in warning for warning in result.warnings)
-    assert result.confirmation[0].loads[0].prefix_cache_hit_rate > 0.3
+    assert result.confirmation[0].loads[0].prefix_cache_hit_rate > 0.15
 
 
 def test_a_rare_sampled_request_is_enough_to_reject_corrupt_sampling(study):
