@@ -8,7 +8,7 @@ from statistics import fmean
 from spectune.planning.plan import Plan
 from spectune.running.observations import observe
 from spectune.search.speed_model import predict
-from spectune.search_spaces.candidate import SCHEDULE_KEY, Candidate
+from spectune.search_spaces.candidate import BASELINE, SCHEDULE_KEY, Candidate, Drafter
 from spectune.search_spaces.schedule import supports_schedule
 from spectune.trial.measurement import LoadRun
 from spectune.trust.verdict import Judged
@@ -27,17 +27,13 @@ def propose_schedule(plan: Plan, launches: Sequence[Judged]) -> Candidate | None
     measured = {judged.candidate.drafter.key for judged in usable if judged.candidate.drafter}
     drafters = [d for d in plan.space.drafters if d.key in measured and supports_schedule(d, plan.runtime)]
     failed = {judged.candidate for judged in launches if not judged.usable}
-    forecasts = [
-        predict(drafters, [observe(judged, plan.goal, level) for judged in usable])
-        for level in range(len(plan.loads))
-    ]
+    speedups = [_speedups_at(level, plan, drafters, usable) for level in range(len(plan.loads))]
 
     best_gain, best = 0.0, None
     for drafter in drafters:
         candidates = [c for k in drafter.lengths if (c := Candidate(drafter, k)) not in failed]
         picks = [
-            max([(1.0, 0), *((forecast[c].speedup, c.length) for c in candidates if c in forecast)])
-            for forecast in forecasts
+            max([(1.0, 0), *((known[c], c.length) for c in candidates if c in known)]) for known in speedups
         ]
         total = sum(
             load.weight * math.log(speedup) for load, (speedup, _) in zip(plan.loads, picks, strict=True)
@@ -52,6 +48,18 @@ def propose_schedule(plan: Plan, launches: Sequence[Judged]) -> Candidate | None
     if len(ranges) < 2:
         return None
     return Candidate(drafter.with_options({SCHEDULE_KEY: ranges}), max(length for *_, length in ranges))
+
+
+def _speedups_at(
+    level: int, plan: Plan, drafters: Sequence[Drafter], usable: Sequence[Judged]
+) -> dict[Candidate, float]:
+    """Measured where a length was launched, and predicted elsewhere."""
+    observations = [observe(judged, plan.goal, level) for judged in usable]
+    scores = {seen.candidate: seen.score for seen in observations if seen.score}
+    predicted = {
+        candidate: forecast.speedup for candidate, forecast in predict(drafters, observations).items()
+    }
+    return predicted | {candidate: score / scores[BASELINE] for candidate, score in scores.items()}
 
 
 def _is_schedule(candidate: Candidate) -> bool:
