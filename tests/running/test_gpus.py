@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from spectune.running.schedules import batch_ranges
 from tests.stand_in.scenario import Behaviour
 from tests.stand_in.smi import FakeGpu, Machine
-from tests.studies import wait_until
+from tests.studies import wait_until, write_checkpoint
 
 
 def test_trials_run_side_by_side_on_free_groups_and_confirmation_runs_alone(study):
@@ -57,3 +57,16 @@ def test_schedule_ranges_start_at_one_and_neither_overlap_nor_repeat(levels):
 
 def test_a_schedule_changes_between_the_loads():
     assert batch_ranges([1, 8, 64], [5, 5, 0]) == [[1, 22, 5], [23, 4096, 0]]
+
+
+def test_on_rocm_a_broken_drafter_gets_other_backends_and_the_one_that_works_is_exported(study):
+    study.env["PATH"] = Machine().install(study.root / "bin")
+    head = write_checkpoint(
+        study.root / "head", architectures=["Eagle3LlamaForCausalLM"], num_hidden_layers=1
+    )
+    study.set_space({"draft": str(head), "lengths": [3]})
+    working = Behaviour("eagle3", options={"attention_backend": "ROCM_ATTN"}, acceptance=0.9, draft_cost=0.02)
+    study.set_scenario(working, Behaviour("eagle3", fault="never_accepted"), step_ms=4)
+    result = study.optimize("--concurrency", "2")
+    assert result.trials[1].cause == "never_accepted"
+    assert study.exported["speculative-config"]["attention_backend"] == "ROCM_ATTN"

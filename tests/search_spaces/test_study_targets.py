@@ -1,5 +1,8 @@
 """The nine targets of AMD's study get every drafter that it used, with the settings that it needed."""
 
+import json
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,6 +11,8 @@ import pytest
 from spectune import search_spaces
 from tests.search_spaces import checkpoints as c
 from tests.search_spaces.checkpoints import ROCM, offered, space_for
+from tests.stand_in.scenario import COMMAND
+from tests.stand_in.smi import Machine
 
 TRITON = {"attention_backend": "TRITON_ATTN"}
 GEMMA_BLOCK = (TRITON, {"attention-backend": "TRITON_ATTN", "gpu-memory-utilization": 0.8})
@@ -120,3 +125,15 @@ def test_the_shipped_examples_are_accepted_whole(hub, example, target, count):
     hub.add("Inferact/MiniMax-M3-EAGLE3-GQA", c.eagle3())
     space = space_for(target, space_file=Path(search_spaces.__file__).parent / f"examples/{example}.yaml")
     assert (len(offered(space)), space.skipped) == (count, ())
+
+
+@pytest.mark.parametrize("target", STUDY)
+def test_the_plan_command_on_an_mi300x_lists_them(hub, study, target):
+    publish(hub, target)
+    env = {**study.env, **hub.env, "HF_HUB_OFFLINE": "0", "PATH": Machine().install(study.root / "bin")}
+    command = [sys.executable, "-m", "spectune", "plan", "--json", "--model", target, "--vllm", COMMAND]
+    plan = json.loads(subprocess.run(command, env=env, check=True, capture_output=True).stdout)
+    listed = {(d["method"], d["draft"]): (d["options"], d["server_args"]) for d in plan["drafters"]}
+    assert {
+        (method, draft): settings for method, draft, _, settings in STUDY[target][1]
+    }.items() <= listed.items()

@@ -39,7 +39,8 @@ def forecast(plan: Plan, baseline: Launch) -> str:
     confirmation = confirmation_seconds([baseline], plan.incumbent is not None)
     counts = expected_launches(plan.space.drafters, plan.options.sampler)
     low, high = (math.ceil(count / len(plan.site.places)) * each + confirmation for count in counts)
-    text = f"Forecast: {clock(low)} to {clock(high)} more, of which confirmation takes {clock(confirmation)}"
+    span = " to ".join(dict.fromkeys([clock(low), clock(high)]))
+    text = f"Forecast: {span} more, of which confirmation takes {clock(confirmation)}"
     if gpus := plan.site.machine.gpus_per_server:
         low, high = (gpus * ((count + 1) * each + confirmation) / 3600 for count in counts)
         text += f"; {low:.2g} to {high:.2g} GPU-hours in all"

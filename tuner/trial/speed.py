@@ -108,7 +108,8 @@ def paired_gain(runs: Sequence[LoadRun], reference: Sequence[LoadRun], goal: Goa
 
 def _keep_shared(run: LoadRun, other: LoadRun) -> LoadRun:
     shared = {(sample.conversation, sample.turn) for sample in other.samples}
-    return replace(run, samples=tuple(s for s in run.samples if (s.conversation, s.turn) in shared))
+    kept = tuple(sample for sample in run.samples if (sample.conversation, sample.turn) in shared)
+    return replace(run, samples=kept or run.samples)
 
 
 def interval(pairs: Sequence[Estimate]) -> Ratio:

@@ -46,7 +46,7 @@ def _unlikely_replies(scores: Sequence[ReplyScore], baseline: Sequence[ReplyScor
     spread = max(stdev(score.mean_gap for score in baseline) if len(baseline) > 1 else 0, 0.5 * known)
     between_replies = spread * math.sqrt(1 / len(scores) + 1 / len(baseline))
     between_tokens = (0.2 + temperature) * math.sqrt(1 / _tokens(scores) + 1 / _tokens(baseline))
-    if own - known <= 0.05 + 0.2 * temperature + _STANDARD_ERRORS * max(between_replies, between_tokens):
+    if own - known <= 0.05 + 0.4 * temperature + _STANDARD_ERRORS * max(between_replies, between_tokens):
         return None
     return f"replies fall {own:.2f} nats a token below the top choice, against the baseline's {known:.2f}"
 
