@@ -65,8 +65,10 @@ def test_on_rocm_a_broken_drafter_gets_other_backends_and_the_one_that_works_is_
         study.root / "head", architectures=["Eagle3LlamaForCausalLM"], num_hidden_layers=1
     )
     study.set_space({"draft": str(head), "lengths": [3]})
-    working = Behaviour("eagle3", options={"attention_backend": "ROCM_ATTN"}, acceptance=0.9, draft_cost=0.02)
+    working = Behaviour(
+        "eagle3", options={"attention_backend": "ROCM_AITER_FA"}, acceptance=0.9, draft_cost=0.02
+    )
     study.set_scenario(working, Behaviour("eagle3", fault="never_accepted"), step_ms=4)
     result = study.optimize("--concurrency", "2")
     assert result.trials[1].cause == "never_accepted"
-    assert study.exported["speculative-config"]["attention_backend"] == "ROCM_ATTN"
+    assert study.exported["speculative-config"]["attention_backend"] == "ROCM_AITER_FA"
