@@ -10,11 +10,12 @@ from spectune.output.export import render_config
 from spectune.profiles.profile import Load, Request
 from spectune.search_spaces.candidate import BASELINE, Candidate, Drafter
 from spectune.trial import metrics
+from spectune.trial.goal import Goal
 from spectune.trial.isolated import TrialProcess
 from spectune.trial.launch import Launch
 from spectune.trial.run import TrialSpec
 from spectune.trial.server import ServerSpec
-from spectune.trial.speed import Goal, throughput
+from spectune.trial.speed import throughput
 from spectune.trial.stopping import SEARCH
 from spectune.trust.verdict import judge
 from tests.stand_in.scenario import COMMAND, Behaviour

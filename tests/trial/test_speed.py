@@ -5,9 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spectune.profiles.profile import LatencyLimit, Load
+from spectune.trial.goal import Goal
 from spectune.trial.limits import copes, good_share, score, worst_miss
 from spectune.trial.measurement import LoadRun
-from spectune.trial.speed import Goal, gain, interval, paired_gain, speed, throughput
+from spectune.trial.speed import gain, interval, paired_gain, speed, throughput
 from spectune.trial.stopping import CONFIRMATION, SEARCH, Stop, StopRule, is_queue_growing
 from tests.simulated import ONE_STREAM, sample, timed_run
 

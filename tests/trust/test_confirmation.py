@@ -4,8 +4,8 @@ import pytest
 
 from spectune.profiles.profile import LatencyLimit
 from spectune.search_spaces.candidate import BASELINE
+from spectune.trial.goal import Goal
 from spectune.trial.measurement import Failure
-from spectune.trial.speed import Goal
 from spectune.trust.confirmation import Confirmation, NoMoreLaunchesError
 from spectune.trust.verdict import judge
 from tests.simulated import SimulatedMachine, candidate, reply_scores

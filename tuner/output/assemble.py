@@ -21,10 +21,11 @@ from spectune.planning.plan import Plan
 from spectune.running.observations import observe
 from spectune.search.speed_model import predict
 from spectune.trial import metrics
+from spectune.trial.goal import Goal
 from spectune.trial.launch import log_path
 from spectune.trial.limits import copes, good_share
 from spectune.trial.measurement import Counters, LoadRun
-from spectune.trial.speed import EVEN, Goal, gain, interval, latencies_ms, throughput
+from spectune.trial.speed import EVEN, gain, interval, latencies_ms, throughput
 from spectune.trust.confirmation import Answer
 from spectune.trust.ranking import ranked
 from spectune.trust.verdict import Judged

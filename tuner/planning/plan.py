@@ -20,8 +20,8 @@ from spectune.search_spaces.incumbent import drafter_from_config
 from spectune.search_spaces.runtime import Runtime
 from spectune.search_spaces.space import Skipped, Space
 from spectune.search_spaces.target import Target, folder_digest, inspect_target
+from spectune.trial.goal import Goal
 from spectune.trial.prompts import Pools, split
-from spectune.trial.speed import Goal
 
 _HIGH_CONCURRENCY = 32
 _FEW_PROMPTS = 8

@@ -6,8 +6,9 @@ import numpy as np
 
 from spectune.search.observation import Observation
 from spectune.trial import metrics
+from spectune.trial.goal import Goal
 from spectune.trial.limits import score
-from spectune.trial.speed import Goal, latencies_ms, speed
+from spectune.trial.speed import latencies_ms, speed
 from spectune.trust.verdict import Judged
 
 

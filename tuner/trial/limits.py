@@ -9,8 +9,9 @@ import numpy as np
 from scipy.special import bdtrc
 
 from spectune.profiles.profile import LatencyLimit, Load
+from spectune.trial.goal import Goal
 from spectune.trial.measurement import LoadRun
-from spectune.trial.speed import Goal, latencies_ms, speed
+from spectune.trial.speed import latencies_ms, speed
 
 
 @dataclass(frozen=True)

@@ -19,13 +19,13 @@ from spectune.profiles.profile import Load
 from spectune.trial import server_log
 from spectune.trial.client import Client, open_session
 from spectune.trial.context import find_tight_requests, has_chat_template
+from spectune.trial.goal import Goal
 from spectune.trial.load import Exchange, LoadDriver
 from spectune.trial.measurement import Failure, LoadRun, Measurement, TrialError
 from spectune.trial.privacy import hide_prompts
 from spectune.trial.prompts import Feed, Pool, fit, open_conversations
 from spectune.trial.scoring import sample_probes, score_replies
 from spectune.trial.server import Server, ServerSpec
-from spectune.trial.speed import Goal
 from spectune.trial.stopping import Effort, StopRule
 
 # Killing workers during a ROCm teardown can strand their memory, so the usual grace is long.

@@ -4,25 +4,16 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 from scipy.special import stdtrit
 
-from spectune.profiles.profile import LatencyLimit
+from spectune.trial.goal import Goal, Objective
 from spectune.trial.measurement import LoadRun, Sample
-
-Objective = Literal["throughput", "latency", "goodput"]
 
 #: The least relative standard deviation assumed between two launches of one config.
 LAUNCH_NOISE = 0.02
 Z_95 = 1.96
-
-
-@dataclass(frozen=True)
-class Goal:
-    objective: Objective = "throughput"
-    limits: tuple[LatencyLimit, ...] = ()
 
 
 @dataclass(frozen=True)

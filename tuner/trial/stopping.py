@@ -7,9 +7,10 @@ from enum import Enum, auto
 import numpy as np
 
 from spectune.profiles.profile import Load
+from spectune.trial.goal import Goal
 from spectune.trial.limits import requests_to_judge
 from spectune.trial.measurement import LoadRun
-from spectune.trial.speed import Goal, interval, latencies_ms, paired_gain, speed
+from spectune.trial.speed import interval, latencies_ms, paired_gain, speed
 
 #: Broken tool calls and JSON are counted, and a count needs more replies than a speed does.
 STRUCTURED_REQUESTS = 48

@@ -8,9 +8,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from spectune.search_spaces.candidate import BASELINE, Candidate
+from spectune.trial.goal import Goal
 from spectune.trial.launch import Launch
 from spectune.trial.limits import clearly_fails, copes
-from spectune.trial.speed import EVEN, Goal, Ratio, gain, interval, paired_gain
+from spectune.trial.speed import EVEN, Ratio, gain, interval, paired_gain
 from spectune.trust.output_check import wrong_output
 from spectune.trust.ranking import gain_over, ranked
 from spectune.trust.verdict import Judged, judge

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from functools import cmp_to_key, partial
 
+from spectune.trial.goal import Goal
 from spectune.trial.limits import copes, limit_factor
-from spectune.trial.speed import Estimate, Goal, gain, paired_gain
+from spectune.trial.speed import Estimate, gain, paired_gain
 from spectune.trust.verdict import Judged
 
 
