@@ -8,7 +8,6 @@ from pathlib import Path
 from spectune.search_spaces import catalog
 from spectune.search_spaces.candidate import Drafter
 from spectune.search_spaces.checks import NO_BUILT_IN_HEAD
-from spectune.search_spaces.download import has_weights, lacks_room, missing_files
 from spectune.search_spaces.entry import Entry
 from spectune.search_spaces.finding import Finds, find_drafts
 from spectune.search_spaces.methods import METHODS, known_method
@@ -17,6 +16,7 @@ from spectune.search_spaces.space import Skipped, Space
 from spectune.search_spaces.space_file import read_space_file
 from spectune.search_spaces.target import Target
 from spectune.search_spaces.vetting import Verdict, vet
+from spectune.search_spaces.weights import has_weights, lacks_room, missing_files
 
 __all__ = ["Runtime", "Skipped", "Space", "build_space"]
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from spectune.search_spaces import catalog, hub, names
+from spectune.search_spaces import catalog, names
 from spectune.search_spaces.entry import Entry
 from spectune.search_spaces.errors import SpaceError
 from spectune.search_spaces.target import Target
@@ -52,6 +52,8 @@ def _search(target: Target, publishers: Collection[str]) -> list[str]:
     # A folder's name may be private, so it is sent only if it is that of a public model.
     if target.revision is None and not catalog.knows(target):
         return []
+    from spectune.search_spaces import hub
+
     found = list(hub.search(model))
     # Publishers respell names (dspark_qwen3_8b), so theirs are listed by the first word.
     word = re.split(r"[-_.]", model)[0]

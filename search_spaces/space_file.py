@@ -9,9 +9,9 @@ from typing import Annotated, Any, Self
 import yaml
 from pydantic import BaseModel, Field, JsonValue, ValidationError, field_validator, model_validator
 
+from spectune.search_spaces.checkpoint import local_folder
 from spectune.search_spaces.entry import Entry
 from spectune.search_spaces.errors import SpaceError
-from spectune.search_spaces.hub import local_folder
 from spectune.search_spaces.methods import METHODS, OPTIONS, known_method, refuse_lossy
 from spectune.search_spaces.secrets import is_secret
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from spectune.search_spaces.download import WEIGHT_SUFFIXES
-from spectune.search_spaces.hub import CONFIG_FILES, Checkpoint, open_checkpoint
+from spectune.search_spaces.checkpoint import CONFIG_FILES, Checkpoint, open_checkpoint
+from spectune.search_spaces.weights import WEIGHT_SUFFIXES
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 from spectune.search_spaces import catalog, checks
 from spectune.search_spaces.candidate import Drafter
+from spectune.search_spaces.checkpoint import Checkpoint, open_checkpoint
 from spectune.search_spaces.configs import Config, draft_method, layer_count
 from spectune.search_spaces.entry import Entry
 from spectune.search_spaces.errors import SpaceError
-from spectune.search_spaces.hub import Checkpoint, open_checkpoint
 from spectune.search_spaces.methods import METHODS, fallbacks_for, variants_for
 from spectune.search_spaces.runtime import Runtime
 from spectune.search_spaces.space import Skipped

@@ -10,7 +10,7 @@ from typing import Any
 from spectune.errors import InputError
 from spectune.planning.server_args import parse_server_args
 from spectune.search_spaces.candidate import Candidate
-from spectune.search_spaces.hub import open_checkpoint
+from spectune.search_spaces.checkpoint import open_checkpoint
 from spectune.search_spaces.secrets import is_secret
 
 _ENV_PREFIXES = ("VLLM_", "AITER_", "HSA_", "NCCL_")

@@ -14,8 +14,8 @@ from spectune.profiles.loading import load_profile
 from spectune.profiles.profile import Load, Profile
 from spectune.profiles.units import parse_limit, parse_loads
 from spectune.search_spaces.candidate import Candidate, Drafter
+from spectune.search_spaces.checkpoint import local_folder, open_checkpoint
 from spectune.search_spaces.discovery import build_space
-from spectune.search_spaces.hub import local_folder, open_checkpoint
 from spectune.search_spaces.incumbent import drafter_from_config
 from spectune.search_spaces.runtime import Runtime
 from spectune.search_spaces.space import Skipped, Space
