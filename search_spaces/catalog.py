@@ -9,8 +9,9 @@ import yaml
 
 from spectune.search_spaces.entry import Entry
 from spectune.search_spaces.names import model_name
-from spectune.search_spaces.runtime import Runtime, parse_number
+from spectune.search_spaces.runtime import Runtime
 from spectune.search_spaces.target import Target
+from spectune.search_spaces.values import parse_number
 
 #: A pairing's value for these is a bound, which a deployment may already be within.
 _BOUNDS = {"gpu-memory-utilization": min, "max-num-batched-tokens": max}
@@ -41,8 +42,8 @@ def targets_of(draft: str) -> list[str]:
 
 
 def amd_advice(target: Target, runtime: Runtime) -> tuple[str, ...]:
-    recipe = _for_target(load("amd_recipes"), target)
-    if runtime.platform != "rocm" or not recipe:
+    recipe = runtime.platform == "rocm" and _for_target(load("amd_recipes"), target)
+    if not recipe:
         return ()
     lacking = " ".join(_lacking({**recipe.get("all", {}), **recipe.get(runtime.architecture, {})}, runtime))
     if not lacking:

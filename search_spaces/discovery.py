@@ -18,8 +18,6 @@ from spectune.search_spaces.target import Target
 from spectune.search_spaces.vetting import Verdict, vet
 from spectune.search_spaces.weights import has_weights, lacks_room, missing_files
 
-__all__ = ["Runtime", "Skipped", "Space", "build_space"]
-
 
 def build_space(
     target: Target,

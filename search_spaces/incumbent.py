@@ -52,7 +52,9 @@ def drafter_from_config(speculative_config: Mapping[str, Any], space: Space) -> 
             'The deployment\'s speculative config needs "num_speculative_tokens", a whole number from 1.'
         )
 
-    own = Drafter(method, draft, (int(length),), revision, options, source="your deployment")
+    own = Drafter(
+        method, draft, lengths=(int(length),), revision=revision, options=options, source="your deployment"
+    )
     launch = _effective(replace(own, revision=commit))
     return Candidate(next((d for d in space.drafters if _effective(d) == launch), own), int(length))
 

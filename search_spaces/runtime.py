@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from spectune.search_spaces.values import parse_number
+
 #: A vLLM release, as (major, minor).
 Release = tuple[int, int]
 OLDEST: Release = (0, 24)
@@ -57,11 +59,3 @@ class Runtime:
         if self.release >= since:
             return None
         return f"{feature} needs vLLM {since[0]}.{since[1]} or later, and this is {self.vllm_version}"
-
-
-def parse_number(value: object) -> float | None:
-    """A positive number as vLLM's options spell it: 0.8, 8192, 8k (8000) or 8K (8192)."""
-    match = re.fullmatch(r"(\d*\.?\d+)([kKmM]?)", str(value))
-    if match is None:
-        return None
-    return float(match[1]) * {"": 1, "k": 10**3, "K": 2**10, "m": 10**6, "M": 2**20}[match[2]]

@@ -113,14 +113,14 @@ def _drafter(
     # vLLM loads a built-in head from the main branch, whichever revision the target is at.
     follows_target = not entry.draft and METHODS[method].is_head and "revision" in runtime.server_args
     return Drafter(
-        method,
-        entry.draft,
-        lengths,
-        target.revision if follows_target else entry.revision,
-        entry.options,
-        entry.server_args,
-        entry.env,
-        entry.source,
-        variants_for(method, entry.options, runtime) if entry.variants is None else entry.variants,
-        fallbacks_for(method, entry.options, config, runtime),
+        method=method,
+        draft=entry.draft,
+        lengths=lengths,
+        revision=target.revision if follows_target else entry.revision,
+        options=entry.options,
+        server_args=entry.server_args,
+        env=entry.env,
+        source=entry.source,
+        variants=variants_for(method, entry.options, runtime) if entry.variants is None else entry.variants,
+        fallbacks=fallbacks_for(method, entry.options, config, runtime),
     )

@@ -1,6 +1,7 @@
 """Model-written configs in the publishers' layouts. The shapes are made up; none is a copy."""
 
-from spectune.search_spaces.discovery import Runtime, build_space
+from spectune.search_spaces.discovery import build_space
+from spectune.search_spaces.runtime import Runtime
 from spectune.search_spaces.target import inspect_target
 
 SHAPE = {"vocab_size": 1000, "hidden_size": 64, "num_hidden_layers": 32, "max_position_embeddings": 4096}

@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from spectune.search_spaces.candidate import Candidate
-from spectune.search_spaces.discovery import Runtime
 from spectune.search_spaces.methods import METHODS
+from spectune.search_spaces.runtime import Runtime
 from tests.search_spaces import checkpoints as c
 from tests.search_spaces.test_study_targets import STUDY, publish
 

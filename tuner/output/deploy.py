@@ -15,6 +15,7 @@ from packaging.version import InvalidVersion, Version
 from spectune.errors import InputError
 from spectune.output.flags import command_line, portable_config
 from spectune.output.result import Machine, Result, TrialResult
+from spectune.search_spaces.values import leaves
 
 IMAGES = {"rocm": "vllm/vllm-openai-rocm", "cuda": "vllm/vllm-openai", "cpu": "vllm/vllm-openai-cpu"}
 GPU_RESOURCES = {"rocm": "amd.com/gpu", "cuda": "nvidia.com/gpu"}
@@ -113,7 +114,7 @@ def _container(result: Result, trial: TrialResult, image: str | None) -> Contain
         host=host,
         port=int(config.get("port", 8000)),
         uses_tls="ssl-certfile" in config,
-        mounts=dict(_mounts("", {**trial.server_config, **trial.env})),
+        mounts=dict(_mounts({**trial.server_config, **trial.env})),
     )
 
 
@@ -130,14 +131,10 @@ def _release_image(machine: Machine) -> str:
     return f"{IMAGES[machine.platform]}:v{version.public}"
 
 
-def _mounts(name: str, value: Any) -> Iterator[tuple[str, bool]]:
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _mounts(key, item)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _mounts(name, item)
-    elif isinstance(value, str) and name != "root-path":
+def _mounts(settings: dict[str, Any]) -> Iterator[tuple[str, bool]]:
+    for name, value in leaves("", settings):
+        if not isinstance(value, str) or name == "root-path":
+            continue
         # A LoRA module is written NAME=PATH.
         path = value.partition("=")[2] if name == "lora-modules" else value
         if path.startswith("/"):

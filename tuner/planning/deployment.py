@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from spectune.errors import InputError
 from spectune.planning.server_args import parse_server_args
 from spectune.search_spaces.candidate import Candidate
 from spectune.search_spaces.checkpoint import open_checkpoint
-from spectune.search_spaces.secrets import is_secret
+from spectune.search_spaces.secrets import is_secret, secrets_in
 
 _ENV_PREFIXES = ("VLLM_", "AITER_", "HSA_", "NCCL_")
 _SECRET_FLAGS = {"api-key": "VLLM_API_KEY", "hf-token": "HF_TOKEN"}
@@ -102,9 +102,9 @@ def read_deployment(model: str, arguments: Sequence[str]) -> Deployment:
 
     env = {name: value for name, value in sorted(os.environ.items()) if name.startswith(_ENV_PREFIXES)}
     secrets: dict[str, Any] = {name: env.pop(name) for name in list(env) if is_secret(name, env[name])}
-    private = {name: value for name, value in settings.items() if any(_secrets_in(name, value))}
+    private = {name: value for name, value in settings.items() if secrets_in(name, value)}
     settings = {name: _anchored(name, value) for name, value in settings.items() if name not in private}
-    values = [*secrets.values(), os.environ.get("HF_TOKEN"), *_secrets_in("", private)]
+    values = [*secrets.values(), os.environ.get("HF_TOKEN"), *secrets_in("", private)]
     variables = [name for name, value in secrets.items() if value]
     variables += [variable for flag, variable in _SECRET_FLAGS.items() if flag in private]
     # Trials make up a key of their own.
@@ -125,17 +125,6 @@ def _anchored(name: str, value: Any) -> Any:
         return value
     # Unlike Path.exists, this takes a whole inline template without raising.
     return str(Path(value).absolute()) if os.access(value, os.F_OK) else value
-
-
-def _secrets_in(name: str, value: Any) -> Iterator[str]:
-    if isinstance(value, Mapping):
-        for key, inner in value.items():
-            yield from _secrets_in(key, inner)
-    elif isinstance(value, list):
-        for inner in value:
-            yield from _secrets_in(name, inner)
-    elif (isinstance(value, str) or name == "api-key") and is_secret(name, value):
-        yield str(value)
 
 
 def withheld_flags(deployment: Deployment) -> list[str]:

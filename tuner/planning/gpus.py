@@ -12,6 +12,7 @@ from pathlib import Path
 from spectune.errors import InputError
 from spectune.planning import amd_smi, nvidia_smi
 from spectune.planning.smi import Gpu, ToolError
+from spectune.search_spaces.values import parse_ranges
 
 __all__ = ["Gpu", "choose_groups", "cpu_name", "list_gpus", "visibility_env", "wait_for_memory"]
 
@@ -91,7 +92,11 @@ def cpu_name() -> str:
 
 
 def _named_gpus(gpus: Sequence[Gpu], selection: str, group_size: int) -> list[Gpu]:
-    indices = _parse_selection(selection)
+    indices = parse_ranges(selection)
+    if indices is None:
+        raise InputError(
+            f"Cannot read --gpus {selection!r}. Give GPU numbers and rising ranges, such as 0-3,6."
+        )
     by_index = {gpu.index: gpu for gpu in gpus}
     if missing := [index for index in indices if index not in by_index]:
         raise InputError(f"--gpus names GPU {missing[0]}, which was not found. {_visibility(gpus)}")
@@ -131,19 +136,6 @@ def _free_gpus(gpus: Sequence[Gpu], group_size: int) -> list[Gpu]:
             "Stop what runs there, name other GPUs with --gpus, or lower --tensor-parallel-size."
         )
     return free
-
-
-def _parse_selection(selection: str) -> list[int]:
-    indices: list[int] = []
-    for part in selection.split(","):
-        found = re.fullmatch(r"\s*(\d{1,4})\s*(?:-\s*(\d{1,4})\s*)?", part)
-        span = range(int(found[1]), int(found[2] or found[1]) + 1) if found else ()
-        if not span:
-            raise InputError(
-                f"Cannot read --gpus {selection!r}. Give GPU numbers and rising ranges, such as 0-3,6."
-            )
-        indices += span
-    return list(dict.fromkeys(indices))
 
 
 def _is_busy(gpu: Gpu) -> bool:

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Literal
 
 from spectune.errors import InputError
+from spectune.search_spaces.runtime import OLDEST
 
 Platform = Literal["rocm", "cuda", "cpu"]
 
-_OLDEST = (0, 24)
 #: Builds on the way to 0.24, one of which AMD's study ran on, and builds from a checkout without tags.
 _DEVELOPMENT_BUILDS = ("0.23.1rc1", "0.1.dev")
 #: Importing vLLM from a cold network file system takes minutes.
@@ -168,9 +168,9 @@ def _run(command: Sequence[str]) -> subprocess.CompletedProcess[str]:
 
 def _refuse_old(version: str) -> None:
     release = tuple(int(part) for part in version.split(".")[:2])
-    if release < _OLDEST and not version.startswith(_DEVELOPMENT_BUILDS):
+    if release < OLDEST and not version.startswith(_DEVELOPMENT_BUILDS):
         raise InputError(
-            f"vLLM {version} is too old: spectune needs {_OLDEST[0]}.{_OLDEST[1]} or newer. "
+            f"vLLM {version} is too old: spectune needs {OLDEST[0]}.{OLDEST[1]} or newer. "
             "Upgrade it, or name a newer one with --vllm."
         )
 
