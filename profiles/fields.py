@@ -34,6 +34,8 @@ ENVELOPE_FIELDS = ("request", "request_body", "body", "extra_body")
 REQUEST_FIELDS = frozenset(PROMPT_FIELDS + ENVELOPE_FIELDS)
 #: Length columns of the Mooncake, Azure and BurstGPT traces.
 TRACE_FIELDS = frozenset({"input_length", "hash_ids", "contexttokens", "request_tokens", "input_tokens"})
+#: How pandas, R, Excel and databases write a missing value into a table.
+MISSING = (None, "", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "None", "NULL", "null", r"\N")
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 _SORTING_ENCODER = json.JSONEncoder(
@@ -55,14 +57,13 @@ def named_fields(record: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def no_prompt_error(names: Iterable[str]) -> ProfileError:
+    where = f"a field or column named one of: {', '.join(PROMPT_FIELDS)}."
     if not TRACE_FIELDS.isdisjoint(names):
         return ProfileError(
-            "this is a trace of request lengths and holds no text. Speculation depends on the text, "
-            "so give a file of real prompts, and the trace's load as --request-rate."
+            "this looks like a trace of request lengths that holds no text. Speculation depends on the text, "
+            f"so give the trace's load as --request-rate, and real prompts in {where}"
         )
-    return ProfileError(
-        f"no prompt text was found. Put it in a field or column named one of: {', '.join(PROMPT_FIELDS)}."
-    )
+    return ProfileError(f"no prompt text was found. Put it in {where}")
 
 
 def unpack(value: Any, name: str) -> Any:

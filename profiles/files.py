@@ -5,7 +5,7 @@ import io
 import re
 import zlib
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -13,10 +13,18 @@ from spectune.profiles.fields import MAX_RECORD_SIZE, TOO_LARGE
 from spectune.profiles.json_stream import json_records
 from spectune.profiles.notes import Notes
 from spectune.profiles.profile import ProfileError
-from spectune.profiles.tables import delimited_records, is_code_fence, is_header, parquet_records
+from spectune.profiles.tables import (
+    HEADER_WITHIN_LINES,
+    delimited_records,
+    is_code_fence,
+    is_table,
+    parquet_records,
+)
 
 _PIECE_SIZE = 1 << 16
-_STARTS_AS_JSON = re.compile(r'\s*(?:\{\s*(?:"|$)|\[\s*(?:["{\[]|$))')
+_STARTS_AS_JSON = re.compile(r"""\s*(?:\{\s*(?:["']|$)|\[\s*(?:["{\[]|$))""")
+#: A time, and later a request: vLLM's own log, or JSON behind a logger's prefix.
+_LOGGED_REQUEST = re.compile(r""".{0,80}\d\d:\d\d:\d\d.*\b(?:messages|prompt)["']?: ?["'\[]""")
 _NOT_TEXT = (
     "not UTF-8 text. Save the file as UTF-8 (in Excel, as 'CSV UTF-8'). "
     "spectune reads JSONL, JSON, CSV, TSV, text and Parquet, gzipped or not."
@@ -25,14 +33,15 @@ _NOT_TEXT = (
 
 def read_records(path: Path, notes: Notes) -> Iterator[tuple[str, Any]]:
     """Each record with its place in the file, such as `line 12`."""
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     try:
         with _open(path) as stream:
-            if _starts_with(stream, b"PAR1"):
+            if suffix == ".parquet" or _starts_with(stream, b"PAR1"):
                 yield from parquet_records(stream)
             else:
                 # Bad bytes are let through here so that `_pieces` can name their line.
                 text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="surrogateescape")
-                yield from _text_records(_pieces(text), Path(path.name.lower().removesuffix(".gz")), notes)
+                yield from _text_records(_pieces(text), suffix, notes)
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise ProfileError(
             "the gzip data is damaged or cut short. Copy or compress the file again."
@@ -53,7 +62,7 @@ def _starts_with(stream: IO[bytes], magic: bytes) -> bool:
     return start == magic
 
 
-def _text_records(pieces: Iterator[str], name: Path, notes: Notes) -> Iterator[tuple[str, Any]]:
+def _text_records(pieces: Iterator[str], suffix: str, notes: Notes) -> Iterator[tuple[str, Any]]:
     blank_lines = 0
     for first in pieces:
         if first.strip():
@@ -62,22 +71,27 @@ def _text_records(pieces: Iterator[str], name: Path, notes: Notes) -> Iterator[t
     else:
         return
     pieces = chain(("\n" for _ in range(blank_lines)), [first], pieces)
-    if name.suffix in (".json", ".jsonl", ".ndjson") or _STARTS_AS_JSON.match(first):
+    if suffix in (".json", ".jsonl", ".ndjson") or _STARTS_AS_JSON.match(first):
         yield from json_records(pieces)
-    elif name.suffix in (".csv", ".tsv") or _is_plainly_header(first):
-        yield from delimited_records(_lines(pieces), notes)
+        return
+    lines = _lines(pieces)
+    top = list(islice(lines, HEADER_WITHIN_LINES))
+    if suffix in (".csv", ".tsv") or is_table(top):
+        yield from delimited_records(top, lines, notes)
     else:
-        for number, line in enumerate(_lines(pieces), 1):
-            if is_code_fence(line):
-                notes.count("Markdown fences, skipped", f"line {number}")
-            elif line.strip():
-                notes.count("Lines of plain text, each read as one prompt", f"line {number}")
-                yield f"line {number}", line.strip()
+        yield from _plain_records(chain(top, lines), notes)
 
 
-def _is_plainly_header(line: str) -> bool:
-    """Excel saves tables as .txt too. A prompt such as "Question, what is this?" is no header."""
-    return is_header(line) and ("\t" in line or " " not in line.strip())
+def _plain_records(lines: Iterator[str], notes: Notes) -> Iterator[tuple[str, str]]:
+    for number, line in enumerate(lines, 1):
+        place = f"line {number}"
+        if _LOGGED_REQUEST.match(line):
+            raise ProfileError(f"{place}: this looks like a server's log. Save its requests as JSONL.")
+        if is_code_fence(line):
+            notes.count("Markdown fences, skipped", place)
+        elif line.strip():
+            notes.count("Lines of plain text, each read as one prompt", place)
+            yield place, line.strip()
 
 
 def _pieces(text: IO[str]) -> Iterator[str]:

@@ -45,12 +45,20 @@ def text_of(message: Any) -> str:
     return content + "".join(f"{call['name']}({call['arguments']})" for call in calls)
 
 
+def is_reply(fields: dict[str, Any]) -> bool:
+    return _ROLES.get(_speaker(fields)) == "assistant"
+
+
+def _speaker(fields: dict[str, Any]) -> str:
+    speaker = fields.get("role", fields.get("from"))
+    return field_name(speaker) if isinstance(speaker, str) else ""
+
+
 def _message(turn: Any, number: int) -> Message:
     if not isinstance(turn, dict):
         raise ProfileError("should be an object with `role` and `content`, or `from` and `value`.")
     fields = named_fields(turn)
-    speaker = fields.get("role", fields.get("from"))
-    speaker = field_name(speaker) if isinstance(speaker, str) else None
+    speaker = _speaker(fields)
     if speaker not in _ROLES:
         raise ProfileError("the role is missing or unknown. Use system, user, assistant or tool.")
     content = fields.get("content", fields.get("value"))
@@ -75,6 +83,11 @@ def _content(content: Any, role: str) -> str | list[Any]:
     if content is None or isinstance(content, str):
         return content or ""
     if isinstance(content, list) and all(isinstance(part, dict) and "type" in part for part in content):
+        if any(part["type"] in ("tool_use", "tool_result") for part in content):
+            raise ProfileError(
+                "vLLM's chat endpoint refuses Anthropic's tool_use and tool_result parts. "
+                "Convert them to OpenAI's `tool_calls` and tool messages."
+            )
         return content or ""
     if role == "tool":
         return encode(content).decode()

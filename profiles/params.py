@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
-from spectune.profiles.fields import unpack
+from spectune.profiles.fields import MISSING, unpack
 from spectune.profiles.profile import ProfileError
 
 DEFAULT_MAX_TOKENS = 1024
@@ -36,6 +36,12 @@ def _decimal(value: Any) -> Any:
         raise ValueError("should be a number")
     # No sampling value reaches a thousand, so a comma can only be the decimal mark.
     return value.replace(",", ".") if isinstance(value, str) else value
+
+
+def _function_tool(bare: dict[str, Any]) -> dict[str, Any]:
+    """ShareGPT, Anthropic and the older `functions` field list bare functions."""
+    function = {"parameters" if key == "input_schema" else key: bare[key] for key in bare if key != "type"}
+    return {"type": "function", "function": function}
 
 
 Whole = Annotated[int, BeforeValidator(_whole_number)]
@@ -100,13 +106,7 @@ class Params(BaseModel):
     @field_validator("tools")
     @classmethod
     def _openai_tools(cls, tools: list[dict[str, Any]] | None) -> list[dict[str, Any]]:
-        """ShareGPT and the older `functions` field list bare functions."""
-        return [
-            tool
-            if "function" in tool
-            else {"type": "function", "function": {key: tool[key] for key in tool if key != "type"}}
-            for tool in tools or ()
-        ]
+        return [tool if "function" in tool else _function_tool(tool) for tool in tools or ()]
 
     def stated(self) -> dict[str, Any]:
         # vLLM refuses an empty `tools` list, which exports often hold.
@@ -123,15 +123,18 @@ _ALIASES = {
     "max_completion_tokens": "max_tokens",
 }
 PARAM_FIELDS = frozenset(_ALIASES)
-#: How pandas, R and databases write a missing value into a table.
-_MISSING = (None, "", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null")
 
 
 def read_params(fields: Mapping[str, Any]) -> dict[str, Any]:
     """The generation settings among a record's fields. Empty ones count as not stated."""
-    if PARAM_FIELDS.isdisjoint(fields):
-        return {}
-    stated = {name: fields[alias] for alias, name in _ALIASES.items() if fields.get(alias) not in _MISSING}
+    stated = {
+        name: fields[alias]
+        for alias, name in _ALIASES.items()
+        if alias in fields
+        and fields[alias] not in MISSING
+        # In a log this is the length of the reply, which is 0 where a request failed.
+        and not (alias == "output_tokens" and fields[alias] in (0, "0"))
+    }
     try:
         return Params.model_validate(stated).stated()
     except ValidationError as error:

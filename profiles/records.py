@@ -1,5 +1,6 @@
 """What one raw record asks of the server."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 from spectune.profiles.fields import (
     ENVELOPE_FIELDS,
     MAX_RECORD_SIZE,
+    MISSING,
     PROMPT_FIELDS,
     REQUEST_FIELDS,
     TOO_LARGE,
@@ -18,7 +20,7 @@ from spectune.profiles.fields import (
     unpack,
 )
 from spectune.profiles.files import read_records
-from spectune.profiles.messages import Message, read_messages, text_of
+from spectune.profiles.messages import Message, is_reply, read_messages, text_of
 from spectune.profiles.notes import Notes
 from spectune.profiles.params import PARAM_FIELDS, PROMPT_PARAMS, read_params
 from spectune.profiles.profile import ProfileError
@@ -29,6 +31,16 @@ _SESSION_FIELDS = ("conversation_id", "session_id", "thread_id", "chat_id")
 #: A JSON document may keep all its records under one of these.
 _WRAPPER_FIELDS = ("data", "prompts", "questions", "requests", "records", "examples", "items", "rows")
 _USED_FIELDS = PARAM_FIELDS | {*_SYSTEM_FIELDS, *_SESSION_FIELDS, "category"}
+_ENDPOINT_FIELDS = ("url", "path", "endpoint", "route", "call_type")
+#: Anchored, because in a data set `url` and `path` say where a text came from. The last is LiteLLM's.
+_OTHER_ENDPOINT = re.compile(
+    r"(?:^|/v\d)/(?:embeddings|rerank|score|moderations|models|(?:de)?tokenize|health|metrics)$|^a?embedding$"
+)
+_MESSAGES_AS_TEXT = re.compile(
+    r"""(?:\{\s*["']messages["']:\s*)?\[\s*\{\s*(?=["'](?:role|content)["']:)"""
+    r"""(?=.*["']role["']:)(?=.*["']content["']:).*[]}]""",
+    re.DOTALL,
+)
 
 
 @dataclass(frozen=True)
@@ -50,21 +62,35 @@ def read_prompt_file(path: Path, notes: Notes) -> Iterator[Record]:
     for outer_place, document in read_records(path, notes):
         place = outer_place
         try:
-            for place, raw in _unwrap(outer_place, document):
+            for place, raw in _unwrap(outer_place, document, notes):
                 yield from _records(place, raw, notes)
         except ProfileError as error:
             raise ProfileError(f"{place}: {error}") from None
 
 
-def _unwrap(place: str, document: Any) -> Iterator[tuple[str, Any]]:
+def _unwrap(place: str, document: Any, notes: Notes) -> Iterator[tuple[str, Any]]:
     if isinstance(document, dict) and REQUEST_FIELDS.isdisjoint(map(field_name, document)):
         for name in _WRAPPER_FIELDS:
             if isinstance(document.get(name), list):
                 shared = {key: value for key, value in document.items() if key in _USED_FIELDS}
-                for number, raw in enumerate(document[name], 1):
-                    yield f"item {number} of `{name}`", shared | _as_object(raw)
+                notes.unused(key for key in document if key != name and key not in shared)
+                for number, raw in enumerate(_wrapped_records(document, name), 1):
+                    yield f"item {number} of `{name}` at {place}", shared | _as_object(raw)
                 return
     yield place, document
+
+
+def _wrapped_records(document: dict[str, Any], name: str) -> list[Any]:
+    items, columns = document[name], document.get("columns")
+    if name == "data" and "id" in document and all(isinstance(item, str) for item in items):
+        return [{"turns": items}]  # UltraChat, where every second item is a reply.
+    if isinstance(columns, list):  # pandas' orient="split"
+        items = [
+            dict(zip(map(str, columns), item, strict=False)) if isinstance(item, list) else item
+            for item in items
+        ]
+    # An empty list is counted, as an empty prompt.
+    return items or [""]
 
 
 def _as_object(raw: Any) -> dict[str, Any]:
@@ -77,17 +103,21 @@ def _as_object(raw: Any) -> dict[str, Any]:
 
 def _records(place: str, raw: Any, notes: Notes) -> Iterator[Record]:
     fields = _open_envelopes(named_fields(_as_object(raw)))
-    if "custom_id" in fields and not str(fields.get("url", "completions")).rstrip("/").endswith(
-        "completions"
-    ):
-        notes.count("Batch requests for endpoints other than completions, skipped", place)
+    if _is_for_other_endpoint(fields):
+        notes.count("Requests for endpoints that generate no text, skipped", place)
         return
-    name = _prompt_field(fields)
+    name = _open_messages(_prompt_field(fields), fields)
+    if name == "text" and is_reply(fields):
+        raise ProfileError("this is a reply, not a request. Put each conversation in one `messages` list.")
+    if name == "input" and "instructions" in fields and not fields.get("system"):  # OpenAI's Responses API
+        fields["system"] = fields.pop("instructions")
     prompts = _prompts(name, fields, place, notes)
     params = read_params(fields)
     prompt_params = {key: params[key] for key in PROMPT_PARAMS if key in params}
     session, category = _session(fields), str(fields.get("category") or "").strip().lower()
-    notes.unused(key for key in fields if key != name and key not in _USED_FIELDS)
+    notes.unused(
+        key for key in fields if key != name and key not in _USED_FIELDS and fields[key] not in (None, "")
+    )
 
     for messages in prompts:
         messages = _with_system_prompt(messages, fields)
@@ -122,6 +152,17 @@ def _open_envelopes(fields: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
+def _is_for_other_endpoint(fields: dict[str, Any]) -> bool:
+    for name in _ENDPOINT_FIELDS:
+        if fields.get(name):
+            endpoint = str(fields[name]).partition("?")[0].rstrip("/")
+            if name == "url" and "custom_id" in fields:  # A batch file
+                return not endpoint.endswith(("completions", "responses"))
+            if _OTHER_ENDPOINT.search(endpoint):
+                return True
+    return False
+
+
 def _prompt_field(fields: dict[str, Any]) -> str:
     present = [name for name in PROMPT_FIELDS if name in fields]
     if not present:
@@ -130,9 +171,26 @@ def _prompt_field(fields: dict[str, Any]) -> str:
         value = fields[name]
         # Beside a `prompt`, `messages` may be empty, `turns` a count and `conversation` an id.
         is_list = isinstance(value, list) or (isinstance(value, str) and value.lstrip().startswith("["))
-        if name not in _LIST_FIELDS or (is_list and value):
+        if name in _LIST_FIELDS and is_list and value:
             return name
-    return present[0]
+    texts = [name for name in present if name not in _LIST_FIELDS]
+    # Merged tables leave other tables' columns empty. But beside an empty prompt, `text` is the reply.
+    filled = [name for name in texts if name != "text" and fields[name] not in (None, "")]
+    return (filled or texts or present)[0]
+
+
+def _open_messages(name: str, fields: dict[str, Any]) -> str:
+    """Tables and tracing tools pack messages into a field such as `input`. Returns the field to read."""
+    value = fields[name]
+    if isinstance(value, str) and _MESSAGES_AS_TEXT.fullmatch(value.strip()):
+        value = fields[name] = unpack(value, f"`{name}`")
+    if not isinstance(value, dict):
+        return name
+    if "messages" not in value:
+        raise ProfileError(f"`{name}` is an object with no `messages`. From pandas, use orient='records'.")
+    del fields[name]
+    fields |= named_fields(value)
+    return "messages"
 
 
 def _prompts(name: str, fields: dict[str, Any], place: str, notes: Notes) -> list[list[Message]]:
@@ -161,7 +219,7 @@ def _prompts(name: str, fields: dict[str, Any], place: str, notes: Notes) -> lis
 def _instruction(name: str, fields: dict[str, Any]) -> str:
     """The prompt, completed where a benchmark's field is no request by itself. Pops the fields it uses."""
     text: str = fields[name]
-    if name == "prompt" and "entry_point" in fields:  # HumanEval
+    if name == "prompt" and fields.get("entry_point") not in MISSING:  # HumanEval
         return (
             f"Complete this Python function. Reply with the whole function.\n\n```python\n{text.strip()}\n```"
         )
@@ -180,8 +238,8 @@ def _user(text: str) -> Message:
 
 
 def _with_system_prompt(messages: list[Message], fields: dict[str, Any]) -> list[Message]:
-    system = next((fields[name] for name in _SYSTEM_FIELDS if fields.get(name)), None)
-    if system is None:
+    system = next((fields[name] for name in _SYSTEM_FIELDS if fields.get(name) not in MISSING), None)
+    if not system:
         return messages
     opening = read_messages([{"role": "system", "content": system}])
     return messages if messages[:1] == opening else opening + messages
@@ -212,6 +270,6 @@ def _session(fields: dict[str, Any]) -> str | None:
     metadata = fields.get("metadata")
     for holder in (fields, metadata if isinstance(metadata, dict) else {}):
         for name in _SESSION_FIELDS:
-            if holder.get(name) not in (None, ""):
+            if name in holder and holder[name] not in MISSING:
                 return str(holder[name]).strip() or None
     return None

@@ -16,6 +16,10 @@ from spectune.profiles.units import check_loads, parse_limit
 BUILTIN_FOLDER = Path(__file__).parent / "builtin"
 MAX_YAML_BYTES = 200_000
 _MAX_YAML_VALUES = 100_000
+_EXAMPLES = {
+    "loads": ", as in `loads: [{concurrency: 1}, {concurrency: 8}]`",
+    "slo": ", as in `slo: [ttft_p95<500ms]`",
+}
 
 Weight = Annotated[float, Field(ge=1e-6, le=1e12)]
 OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
@@ -27,11 +31,9 @@ class _Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _skip_empty_keys(cls, value: Any) -> Any:
-        return (
-            {key: item for key, item in value.items() if item is not None}
-            if isinstance(value, dict)
-            else value
-        )
+        if not isinstance(value, dict):
+            return value
+        return {key: item for key, item in value.items() if item is not None or key not in cls.model_fields}
 
 
 class _Defaults(_Section):
@@ -77,12 +79,17 @@ class Spec(_Defaults):
 
 class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        """PyYAML would keep the last of two equal keys and say nothing."""
+        """PyYAML would keep the last of two equal keys, and find an empty key in `{a:1}` or `{a: 1,5}`."""
         seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                continue
+            if key.value in seen:
                 raise yaml.MarkedYAMLError(problem="this key is given twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
+            if (":" in key.value or key.value.isdigit()) and value.value == "" and not value.style:
+                problem = "a colon needs a space after it, and a number takes no comma"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(key.value)
         return super().construct_mapping(node, deep)
 
 
@@ -147,17 +154,18 @@ def _check_expanded_size(document: dict[str, Any]) -> None:
 
 def _explain(problem: Any) -> str:
     where = ".".join(str(part + 1) if isinstance(part, int) else part for part in problem["loc"])
+    example = _EXAMPLES.get(problem["loc"][0], "")
     if problem["type"] == "missing":
         return f"`{where}` is missing. Add it."
     if problem["type"] == "model_type":
-        return f"`{where}` should be a mapping of keys to values."
+        return f"`{where}` should be a mapping of keys to values{example}."
     if problem["type"] != "extra_forbidden":
-        return f"`{where}`: {reason(problem['msg'])}."
+        return f"`{where}`: {reason(problem['msg'])}{example}."
     *parents, key = (part for part in problem["loc"] if isinstance(part, str))
     sections: dict[str, type[BaseModel]] = {"sampling": Params, "sources": Source, "loads": _Load}
     known = (sections[parents[-1]] if parents else Spec).model_fields
     for name, section in sections.items():
-        if not parents and key in section.model_fields:
+        if name in known and key in section.model_fields:
             return f"`{where}` belongs under `{name}`."
     hint = suggestion(key, known) or f" Use one of: {', '.join(known)}."
     return f"`{where}` is not a known key.{hint}"

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain
 from typing import IO, Any
 
 from spectune.profiles.fields import (
@@ -14,29 +14,31 @@ from spectune.profiles.fields import (
     no_prompt_error,
 )
 from spectune.profiles.notes import Notes
+from spectune.profiles.params import PARAM_FIELDS
 from spectune.profiles.profile import ProfileError
 
-_HEADER_WITHIN_LINES = 30
+HEADER_WITHIN_LINES = 30
 _LONGEST_HEADER = 20_000
 _DELIMITERS = ",;\t|"
 #: Never in a text file. With one column, a comma is part of the prompt.
 _NO_DELIMITER = "\x1f"
 
 
-def is_header(line: str) -> bool:
-    return not REQUEST_FIELDS.isdisjoint(_split_header(line)[1])
+def is_table(top: list[str]) -> bool:
+    """Excel saves tables as .txt too. A prompt such as "Question, what is this?" is no header."""
+    first = next(filter(str.strip, top))
+    is_plain = " " not in first.strip() or not PARAM_FIELDS.isdisjoint(_split_header(first)[1])
+    headers = (line for line in top if "\t" in line or (is_plain and line == first))
+    return any(REQUEST_FIELDS.intersection(_split_header(line)[1]) for line in headers)
 
 
 def is_code_fence(line: str) -> bool:
     return bool(re.fullmatch(r"```\w*\s*", line))
 
 
-def delimited_records(lines: Iterator[str], notes: Notes) -> Iterator[tuple[str, Any]]:
-    top = list(islice(lines, _HEADER_WITHIN_LINES))
-    above = next((index for index, line in enumerate(top) if is_header(line)), None)
-    if above is None:
-        error = no_prompt_error(name for line in top for name in _split_header(line)[1])
-        raise ProfileError(f"header: {error}")
+def delimited_records(top: list[str], rest: Iterator[str], notes: Notes) -> Iterator[tuple[str, Any]]:
+    """The header is among the `top` lines."""
+    above = _find_header([_split_header(line)[1] for line in top])
     for number, line in enumerate(top[:above], 1):
         if line.strip(f"{_DELIMITERS} \n"):
             notes.count("Lines above the header, skipped", f"line {number}")
@@ -46,7 +48,7 @@ def delimited_records(lines: Iterator[str], notes: Notes) -> Iterator[tuple[str,
         raise ProfileError(f"line {above + 1}: two columns have the same name. Rename one.")
 
     is_padded = f"{delimiter} " in top[above] or f" {delimiter}" in top[above]
-    for place, cells in _rows(chain(top[above + 1 :], lines), delimiter, is_padded, first_line=above + 2):
+    for place, cells in _rows(chain(top[above + 1 :], rest), delimiter, is_padded, first_line=above + 2):
         if any(cell.strip() for cell in cells[len(names) :]):
             raise ProfileError(
                 f"{place}: the row has {len(cells)} cells and the header has {len(names)}. "
@@ -56,6 +58,9 @@ def delimited_records(lines: Iterator[str], notes: Notes) -> Iterator[tuple[str,
             notes.count("Repeated headers, totals and Markdown fences, skipped", place)
         elif any(cell.strip() for cell in cells):
             cells += [""] * (len(names) - len(cells))
+            # A first column with no name is an index.
+            if any(cell.strip() for name, cell in zip(names[1:], cells[1:], strict=False) if not name):
+                notes.count("Rows with text in a column that has no name, which is not sent", place)
             yield place, {name: cell for name, cell in zip(names, cells, strict=False) if name}
 
 
@@ -69,7 +74,29 @@ def parquet_records(stream: IO[bytes]) -> Iterator[tuple[str, Any]]:
         for number, row in enumerate(chain.from_iterable(batch.to_pylist() for batch in batches), 1):
             yield f"row {number}", {name: _without_nulls(value) for name, value in row.items()}
     except (pyarrow.ArrowException, UnicodeDecodeError):
-        raise ProfileError("the Parquet data is damaged or cut short. Export the file again.") from None
+        raise ProfileError(
+            "the Parquet data is damaged, cut short or only a Git LFS pointer. Get the file again."
+        ) from None
+    except OverflowError:
+        raise ProfileError("a column holds a date that is out of range. Drop that column.") from None
+
+
+def _find_header(rows: list[list[str]]) -> int:
+    for index, names in enumerate(rows):
+        if not REQUEST_FIELDS.isdisjoint(names) and not _is_labelled_row(index, rows):
+            return index
+    raise ProfileError(f"header: {no_prompt_error(chain.from_iterable(rows))}")
+
+
+def _is_labelled_row(index: int, rows: list[list[str]]) -> bool:
+    """Whether a word such as `question` is this row's label, and not the name of a column."""
+    row = rows[index]
+    alike = [other for other in rows if len(other) == len(row) and other != row]
+    words = [(column, word) for column, word in enumerate(row) if word in REQUEST_FIELDS]
+    if any(all(other[column] == word for column, word in words) for other in alike):
+        return True
+    follows_full_row = index > 0 and rows[index - 1] in alike and all(rows[index - 1])
+    return follows_full_row and any(cell.isdigit() or cell.endswith((".", "?")) for cell in row)
 
 
 def _split_header(line: str) -> tuple[str, list[str]]:

@@ -3,6 +3,7 @@ import gzip
 import io
 import json
 
+import pyarrow
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -48,6 +49,9 @@ SAVED_AS = {
     "fenced.csv": f"```csv\n{CSV}```\n",
     "tabs.tsv": table(RECORDS, "\t"),
     "tabs.txt": table(RECORDS, "\t"),
+    "titled.txt": "Support prompts\n" + table(RECORDS, "\t"),
+    "semicolons.txt": SEMICOLONS,
+    "full-title.csv": "Exported,1 March,by support\n" + CSV,
 }
 
 
@@ -119,6 +123,11 @@ def test_skipped_rows_are_counted_and_placed(tmp_path):
     assert "fences, skipped: 1 (line 5)" in noted(profile)
 
 
+def test_text_in_a_column_with_no_name_is_noted(tmp_path):
+    profile = load_profile(write(tmp_path, "p.csv", ",prompt,,\n0,a,,\n1,One, two,\n"))
+    assert "no name, which is not sent: 1 (line 3)" in noted(profile)
+
+
 def test_parquet_does_not_mix_the_keys_of_different_tools(tmp_path):
     tools = [
         [{"type": "function", "function": {"name": name, "parameters": {name: {"type": "string"}}}}]
@@ -142,6 +151,13 @@ BROKEN = {
     "latin.csv": ("prompt\nfine\nSECRET café\n".encode("cp1252"), "line 3: not UTF-8"),
     "wide.csv": ("prompt\nSECRET\n".encode("utf-16"), "line 1: not UTF-8"),
     "headless.csv": ("SECRET,1\n", "header: no prompt text"),
+    "label.csv": ("id,type,words\n1,question,SECRET\n2,complaint,b\n", "header: no prompt text"),
+    "labels.csv": ("question,SECRET\ncomplaint,b\nquestion,c\n", "header: no prompt text"),
+    "server.log": ('Started\n09:10:11 INFO got {"messages": ["SECRET"]}\n', "line 2: .* server's log"),
+    "vllm.txt": ("INFO 03-01 09:10:11 Received request 1: prompt: 'SECRET'\n", "line 1: .* server's log"),
+    "printed.txt": ("{'prompt': 'SECRET'}\n", "line 1: not valid JSON"),
+    "pointer.parquet": ("version 1\noid sha256:SECRET\n", "Git LFS pointer"),
+    "date.parquet": (parquet([{"prompt": "SECRET", "at": pyarrow.scalar(2**62, "timestamp[ms]")}]), "date"),
     "commas.csv": ('id,prompt\n1,"a\nb"\n2,SECRET, more\n', "line 4: the row has 3 cells"),
     "quote.csv": ('id,prompt\n1,"SECRET\n2,b\n', "line 2: a quoted cell"),
     "twice.csv": ("prompt,Prompt\nSECRET,b\n", "same name"),

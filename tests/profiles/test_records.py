@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -35,6 +36,16 @@ def only_request(tmp_path, record):
         },
         {"custom_id": "1", "url": "/v1/completions", "body": {"prompt": "Hello"}},
         {"request": {"body": json.dumps({"messages": [user("Hello")]})}, "response": {"text": "Hi"}},
+        {"custom_id": "1", "url": "/chat/completions?api-version=1", "body": {"messages": [user("Hello")]}},
+        {"custom_id": "1", "url": "/v1/responses", "body": {"input": "Hello"}},
+        {"text": "Hello", "url": "https://example.org/health", "path": "/docs/models"},
+        {"prompt": json.dumps([user("Hello")])},
+        {"input": {"messages": [user("Hello")]}, "output": "Hi"},
+        {"input": json.dumps({"messages": [user("Hello")]})},
+        {"prompt": None, "question": "Hello", "entry_point": None},
+        {"prompt": "Hello", "entry_point": ""},
+        {"prompt": "Hello", "system": "NA", "temperature": r"\N", "output_tokens": 0},
+        {"columns": ["id", "prompt"], "data": [["a1", "Hello"]]},
     ],
 )
 def test_each_shape_gives_the_same_request(tmp_path, record):
@@ -69,10 +80,39 @@ def test_a_batch_request_keeps_only_what_changes_generation(tmp_path):
     assert "not sent: cache_salt, custom_id, logprobs, model, n, stream, url, user." in noted(profile)
 
 
-def test_embedding_requests_are_skipped_and_counted(tmp_path):
-    profile = load(tmp_path, [{"custom_id": "a", "url": "/v1/embeddings", "body": {"input": "x"}}, "Hello"])
+@pytest.mark.parametrize(
+    ("record", "note"),
+    [
+        ({"custom_id": "a", "url": "/v1/embeddings", "body": {"input": "x"}}, "generate no text"),
+        ({"path": "/v1/embeddings", "request": {"input": ["x", "y"]}}, "generate no text"),
+        ({"method": "GET", "url": "http://gateway/v1/models", "body": None}, "generate no text"),
+        ({"call_type": "aembedding", "messages": [user("x")]}, "generate no text"),
+        ({"prompt": "", "text": "a reply"}, "empty prompt"),
+        ({"words": "x", "items": []}, "empty prompt"),
+    ],
+)
+def test_what_is_no_prompt_is_skipped_and_counted(tmp_path, record, note):
+    profile = load(tmp_path, [record, "Hello"])
     assert prompts(profile) == ["Hello"]
-    assert "other than completions, skipped: 1 (line 1)" in noted(profile)
+    assert re.search(rf"{note}, skipped: 1 \(.*line 1\)", noted(profile))
+
+
+@pytest.mark.parametrize("text", ['[{"role": "user", "name": "Ada"}]', json.dumps([user("a")]) + " Valid?"])
+def test_a_prompt_that_only_looks_like_messages_stays_text(tmp_path, text):
+    assert prompts(load(tmp_path, [{"prompt": text}])) == [text]
+
+
+def test_instructions_beside_an_input_are_the_system_prompt(tmp_path):
+    assert only_request(tmp_path, {"instructions": "Be brief.", "input": "a"}).messages == (SYSTEM, user("a"))
+
+
+def test_an_input_schema_is_the_tools_parameters(tmp_path):
+    record = {"prompt": "a", "tools": [{"name": "tide", "input_schema": TOOL["parameters"]}]}
+    assert only_request(tmp_path, record).params["tools"] == [{"type": "function", "function": TOOL}]
+
+
+def test_a_second_list_in_a_wrapper_is_noted(tmp_path):
+    assert "not sent: questions." in noted(load(tmp_path, [{"prompts": ["a"], "questions": ["b"]}]))
 
 
 def test_a_transcript_is_one_request_for_each_reply(tmp_path):
@@ -127,7 +167,12 @@ def test_content_parts_are_kept(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "record", [{"turns": ["Write", "Redo"]}, {"prompt": ["Write", "Redo"], "prompt_id": 7}]
+    "record",
+    [
+        {"turns": ["Write", "Redo"]},
+        {"prompt": ["Write", "Redo"], "prompt_id": 7},
+        {"id": "0", "data": ["Write", "A reply"]},
+    ],
 )
 def test_turns_without_replies_send_only_the_first(tmp_path, record):
     profile = load(tmp_path, [record])
@@ -168,6 +213,10 @@ def test_output_tokens_is_the_output_limit(tmp_path):
         ({"messages": [user("a"), {"role": "narrator", "content": "b"}]}, "message 2: the role"),
         ({"messages": [{"role": "user", "text": "a"}]}, "message 1: has no text"),
         ({"messages": "[{'role': 'user'}]"}, "`messages` is not valid JSON"),
+        ({"prompt": str([user("a")])}, "`prompt` is not valid JSON"),
+        ({"prompt": {"0": "a"}}, "orient='records'"),
+        ({"role": "assistant", "text": "a"}, "a reply, not a request"),
+        ({"messages": [user([{"type": "tool_result", "content": "a"}])]}, "message 1: .* Anthropic"),
         ({"prompt": [1, 2, 3]}, "token ids"),
         ({"prompt": "a", "Prompt": "b"}, "letter case"),
         ({"prompt": "a", "temperature": 7}, "`temperature`"),

@@ -37,6 +37,13 @@ def test_lines_with_one_session_id_are_one_conversation(tmp_path):
     assert sorted(last_texts(load(tmp_path, records))) == [["a", "c"], ["b"]]
 
 
+def test_a_missing_session_id_joins_nothing(tmp_path):
+    assert sorted(last_texts(load(tmp_path, [{"session_id": "NULL", "prompt": text} for text in "ab"]))) == [
+        ["a"],
+        ["b"],
+    ]
+
+
 def test_a_shared_opening_does_not_join_conversations(tmp_path):
     opening = [user("Hi"), assistant("Hello")]
     records = [[user("Hi")], [user("Hi")], [*opening, user("a")], [*opening, user("b")]]
