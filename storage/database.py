@@ -1,6 +1,7 @@
 """Opening a study's database: Optuna's tables and ours, brought up to date."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from alembic.util import CommandError
 from spectune.storage.errors import StorageError
 
 _MIGRATION_LOCK = 0x73706563
+#: Another @ after user:password@, unless it is in a value of the query.
+_SECOND_AT = r"[\w+]+://[^:/]*:[^@]*@(?![^@]*\?[^@]*=).*@"
 
 
 def sqlite_url(path: Path) -> str:
@@ -20,33 +23,47 @@ def sqlite_url(path: Path) -> str:
 
 
 def _parse(url: str) -> sa.URL:
+    # No message repeats the text: it may hold a password.
+    if re.match(_SECOND_AT, url):
+        # The rest of the password would be read as the host, which is looked up and which errors show.
+        raise StorageError("--storage has an @ in its password. Write it as %40.")
     try:
         parsed = sa.make_url(url)
     except (sa.exc.ArgumentError, ValueError):
-        # The text is left out: it may hold a password.
         raise StorageError("--storage is not a URL such as postgresql://user@host/database.") from None
-    if parsed.password and "@" in f"{parsed.host}{parsed.database}":
-        # The rest of the password was read as the host, which errors show.
-        raise StorageError("--storage has an @ in its password. Write it as %40.")
-    if parsed.drivername in ("postgres", "postgresql"):
+    if parsed.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
         return parsed.set(drivername="postgresql+psycopg", query={"connect_timeout": "15", **parsed.query})
     return parsed
 
 
+def _shown(url: sa.URL) -> str:
+    """The query is left out, since `password` is only one of the secrets that it can hold."""
+    if url.get_backend_name() == "sqlite":
+        return str(url.database)
+    return str(url.set(drivername=url.get_backend_name(), query={}))
+
+
+def _unusable(url: sa.URL, error: BaseException) -> StorageError:
+    cause = str(getattr(error, "orig", error)).partition("\n")[0]
+    return StorageError(
+        f"Cannot use the database {_shown(url)}: {cause}. Mend that and run the same command again, "
+        "or change --storage or --out."
+    )
+
+
 @contextlib.contextmanager
 def explaining_errors(url: sa.URL) -> Iterator[None]:
-    shown = url.database if url.get_backend_name() == "sqlite" else url.difference_update_query(["password"])
     try:
         yield
     except ImportError as error:
         raise StorageError(
-            f"The driver is missing ({error}). For PostgreSQL, install spectune's `postgresql` extra."
+            f"The driver is missing ({error}). For PostgreSQL, install spectune's `postgresql` extra "
+            "and begin the URL with postgresql://."
         ) from None
     except CommandError:
-        raise StorageError(f"{shown} was written by a newer spectune. Upgrade spectune.") from None
+        raise StorageError(f"{_shown(url)} was written by a newer spectune. Upgrade spectune.") from None
     except (sa.exc.SQLAlchemyError, optuna.exceptions.StorageInternalError, RuntimeError) as error:
-        cause = str(getattr(error, "orig", error)).splitlines()[0]
-        raise StorageError(f"Cannot use the database {shown}: {cause}. Check --storage or --out.") from None
+        raise _unusable(url, error.__cause__ or error) from None
 
 
 def _wait_for_other_users(connection: sa.Connection) -> None:
@@ -79,6 +96,41 @@ def open_optuna_storage(url: str) -> optuna.storages.RDBStorage:
     with explaining_errors(parsed), sa.create_engine(parsed, poolclass=sa.NullPool).begin() as connection:
         # Optuna looks for its tables and then creates them, with no lock of its own.
         _wait_for_other_users(connection)
-        return optuna.storages.RDBStorage(
+        storage = optuna.storages.RDBStorage(
             parsed.render_as_string(hide_password=False), engine_kwargs={"pool_pre_ping": True}
         )
+
+    @sa.event.listens_for(storage.engine, "handle_error")
+    def explain(context: sa.engine.ExceptionContext) -> None:
+        # Optuna would blame the data. It deals with duplicates itself, and the pool with a failed ping.
+        error = context.sqlalchemy_exception
+        if error and not isinstance(error, sa.exc.IntegrityError) and not context.is_pre_ping:
+            raise _unusable(parsed, error)
+
+    return storage
+
+
+@contextlib.contextmanager
+def sole_writer(engine: sa.Engine, owner: str) -> Iterator[None]:
+    """Keeps out a second run of the owner's that the folder's lock cannot see, as in another container."""
+    if engine.dialect.name != "postgresql":
+        yield
+        return
+    with explaining_errors(engine.url):
+        connection = engine.connect()
+    try:
+        with explaining_errors(engine.url):
+            # So that the server lets go in about a minute, not in two hours, if this machine loses power.
+            connection.exec_driver_sql("SET LOCAL tcp_keepalives_idle = 30")
+            connection.exec_driver_sql("SET LOCAL tcp_keepalives_interval = 3")
+            lock = sa.func.pg_try_advisory_xact_lock(sa.func.hashtextextended(owner, 0))
+            if not connection.scalar(sa.select(lock)):
+                raise StorageError(
+                    f"Another spectune is running this study ({owner}) in {_shown(engine.url)}. "
+                    "Wait for it, or choose another --out."
+                )
+        yield
+    finally:
+        # Dropped without a rollback, which would fail if the server has restarted since.
+        connection.invalidate()
+        connection.close()

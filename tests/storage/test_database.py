@@ -1,3 +1,6 @@
+from pathlib import Path
+
+import optuna
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
@@ -50,8 +53,29 @@ def test_a_file_that_is_no_database_is_left_alone(tmp_path):
     assert path.read_text() == "notes " * 100
 
 
-@pytest.mark.parametrize("form", ["postgresql://me:hunter2@/db?host={}", "postgresql:/me:hunter2@{}"])
-def test_errors_hold_no_password(form, tmp_path):
-    with pytest.raises(StorageError) as error:
+@pytest.mark.parametrize(
+    ("form", "cause"),
+    [
+        ("postgresql://me:hunter2@/db?host={}", "Cannot use"),
+        ("postgresql://me@/db?host={}&password=hunter2", "Cannot use"),
+        ("postgresql://me@/db?host={}&sslpassword=hunter2", "Cannot use"),
+        ("postgresql://me:hunter2@/db?host={}&application_name=me@team", "Cannot use"),
+        ("postgresql://me:x@/hunter2?y@/db?host={}", "%40"),
+        ("postgresql://me:x@/hunter2=y@/db?host={}", "%40"),
+        ("postgresql:/me:hunter2@{}", "not a URL"),
+    ],
+)
+def test_errors_hold_no_password(form, cause, tmp_path):
+    with pytest.raises(StorageError, match=cause) as error:
         open_engine(form.format(tmp_path))
     assert "hunter2" not in str(error.value)
+
+
+def test_a_database_that_fails_under_optuna_is_named(url):
+    storage = open_optuna_storage(url)
+    storage.create_new_study([], "first")
+    with pytest.raises(optuna.exceptions.DuplicatedStudyError):
+        storage.create_new_study([], "first")
+    Path(storage.engine.url.database).write_text("notes " * 100)
+    with pytest.raises(StorageError, match=r"study\.db: file is not a database"):
+        storage.create_new_study([], "second")

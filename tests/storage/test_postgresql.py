@@ -57,13 +57,17 @@ def sockets():
                 server.send_signal(signal.SIGINT)
 
 
+def administer(sockets, statement):
+    engine = open_engine(address(sockets, "postgres"))
+    with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+        connection.execute(sa.text(statement))
+    engine.dispose()
+
+
 @pytest.fixture
 def url(sockets):
     name = f"study{next(_database_numbers)}"
-    engine = open_engine(address(sockets, "postgres"))
-    with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-        connection.execute(sa.text(f"CREATE DATABASE {name}"))
-    engine.dispose()
+    administer(sockets, f"CREATE DATABASE {name}")
     return address(sockets, name)
 
 
@@ -130,3 +134,61 @@ def test_a_refusal_names_its_cause_and_not_the_password(study, sockets, database
     done = study.run("--storage", address(sockets, database, password), status=2)
     assert cause in done.stderr
     assert PASSWORD not in done.stdout + done.stderr
+
+
+def stuck_in_its_second_launch(study, url):
+    study.set_scenario(Behaviour("ngram", fault="hang_at_start"))
+    process = study.start("--storage", url)
+    wait_until(lambda: len(study.launches) == 2)
+    return process
+
+
+def test_a_database_that_goes_away_mid_run_is_named_and_the_run_resumes(study, sockets, url):
+    name = sa.make_url(url).database
+    process = stuck_in_its_second_launch(study, url)
+    try:
+        administer(sockets, f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+        administer(
+            sockets, f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'"
+        )
+        os.kill(study.launches[1]["pid"], signal.SIGKILL)
+        assert process.wait(60) == 2, (study.root / "output.txt").read_text()
+    finally:
+        process.kill()
+    output = (study.root / "output.txt").read_text()
+    assert "not currently accepting connections" in output
+    assert "Traceback" not in output
+    assert PASSWORD not in output
+    assert not study.living_servers()
+
+    administer(sockets, f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+    study.set_scenario(Behaviour("ngram", acceptance=0.1, draft_cost=1))
+    assert "Resuming after 1 finished" in study.run("--storage", url).stderr
+
+
+def test_connections_that_drop_during_a_launch_cost_nothing(study, sockets, url):
+    name = sa.make_url(url).database
+    process = stuck_in_its_second_launch(study, url)
+    try:
+        administer(
+            sockets, f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'"
+        )
+        os.kill(study.launches[1]["pid"], signal.SIGKILL)
+        assert process.wait(60) == 0, (study.root / "output.txt").read_text()
+    finally:
+        process.kill()
+    assert "Traceback" not in (study.root / "output.txt").read_text()
+    assert [trial.status for trial in study.result.trials] == ["complete", "failed"]
+
+
+def test_a_second_container_with_the_same_host_name_and_folder_is_refused(study, url):
+    first = stuck_in_its_second_launch(study, url)
+    try:
+        # The second container has a folder of its own at the same path, so the folder's lock is not shared.
+        study.out.rename(study.root / "first container's")
+        study.set_scenario()
+        assert "Another spectune is running this study" in study.run("--storage", url, status=2).stderr
+        assert len(study.launches) == 2
+    finally:
+        first.kill()
+        first.wait()

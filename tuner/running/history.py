@@ -1,5 +1,6 @@
 """The launches of one experiment, kept in the database as they finish."""
 
+import contextlib
 import socket
 import time
 from collections.abc import Mapping, Sequence
@@ -8,7 +9,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from spectune.planning.plan import Plan
-from spectune.storage.database import open_engine, open_optuna_storage, sqlite_url
+from spectune.storage.database import open_engine, open_optuna_storage, sole_writer, sqlite_url
 from spectune.storage.experiment import open_experiment
 from spectune.trial.launch import SEARCH_STAGE, Launch
 from spectune.trial.measurement import ACCIDENTS
@@ -20,12 +21,21 @@ _BACK_TO_BACK_S = 1800
 
 class History:
     def __init__(self, plan: Plan) -> None:
+        with contextlib.ExitStack() as stack:
+            self._open(plan, stack)
+            self._opened = stack.pop_all()
+
+    def _open(self, plan: Plan, stack: contextlib.ExitStack) -> None:
         folder, shared = plan.options.folder, plan.options.storage
         url = shared or sqlite_url(folder / "study.db")
         owner = f"{socket.gethostname()}:{folder.resolve()}" if shared else ""
         conditions = plan.conditions
-        self._experiment = open_experiment(open_engine(url), owner, conditions)
+        engine = open_engine(url)
+        stack.callback(engine.dispose)
+        stack.enter_context(sole_writer(engine, owner))
+        self._experiment = open_experiment(engine, owner, conditions)
         self.optuna_storage = open_optuna_storage(url)
+        stack.callback(self.optuna_storage.engine.dispose)
         self.study_name = f"{plan.target.name.rpartition('/')[2]}-{self._experiment.id}"
         self.next_number = self._experiment.next_number
         earlier = self._experiment.earlier_conditions
@@ -48,8 +58,7 @@ class History:
         self.launches.append(launch)
 
     def close(self) -> None:
-        self._experiment.engine.dispose()
-        self.optuna_storage.engine.dispose()
+        self._opened.close()
 
 
 def _is_redone(launch: Launch, stored: Sequence[Launch], retry_failed: bool) -> bool:
