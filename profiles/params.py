@@ -1,18 +1,20 @@
 """The request fields that change what a model generates."""
 
+import pickle
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
-from spectune.profiles.fields import MISSING, unpack
+from spectune.profiles.fields import MISSING, TOO_DEEP, encode, unpack
 from spectune.profiles.profile import ProfileError
 
 DEFAULT_MAX_TOKENS = 1024
 
 #: The fields that make two requests with the same messages different work.
-PROMPT_PARAMS = (
+_PROMPT_PARAMS = (
     "tools",
     "tool_choice",
     "documents",
@@ -141,6 +143,22 @@ def read_params(fields: Mapping[str, Any]) -> dict[str, Any]:
         # Deeper parts of the location, like the value itself, may be the user's text.
         problem = error.errors()[0]
         raise ProfileError(f"`{problem['loc'][0]}`: {reason(problem['msg'])}. Fix or remove it.") from None
+
+
+def encode_params(fields: Mapping[str, Any]) -> tuple[bytes, bytes]:
+    """A record's settings as JSON: all of them, and those that are part of the prompt, with sorted keys."""
+    try:
+        return _encode_pickled(pickle.dumps({name: fields[name] for name in fields if name in PARAM_FIELDS}))
+    except RecursionError:
+        raise ProfileError(TOO_DEEP) from None
+
+
+@lru_cache(maxsize=8)
+def _encode_pickled(fields: bytes) -> tuple[bytes, bytes]:
+    """A log repeats a few settings and tool lists, which cost more to check than to pickle as a key."""
+    params = read_params(pickle.loads(fields))
+    prompt_params = {name: params[name] for name in _PROMPT_PARAMS if name in params}
+    return encode(params), encode(prompt_params, sort_keys=True) if prompt_params else b""
 
 
 def reason(pydantic_message: str) -> str:

@@ -22,7 +22,7 @@ from spectune.profiles.fields import (
 from spectune.profiles.files import read_records
 from spectune.profiles.messages import Message, is_reply, read_messages, text_of
 from spectune.profiles.notes import Notes
-from spectune.profiles.params import PARAM_FIELDS, PROMPT_PARAMS, read_params
+from spectune.profiles.params import PARAM_FIELDS, encode_params
 from spectune.profiles.profile import ProfileError
 
 _LIST_FIELDS = ("messages", "conversations", "conversation", "turns")
@@ -112,8 +112,7 @@ def _records(place: str, raw: Any, notes: Notes) -> Iterator[Record]:
     if name == "input" and "instructions" in fields and not fields.get("system"):  # OpenAI's Responses API
         fields["system"] = fields.pop("instructions")
     prompts = _prompts(name, fields, place, notes)
-    params = read_params(fields)
-    prompt_params = {key: params[key] for key in PROMPT_PARAMS if key in params}
+    params, prompt_params = encode_params(fields)
     session, category = _session(fields), str(fields.get("category") or "").strip().lower()
     notes.unused(
         key for key in fields if key != name and key not in _USED_FIELDS and fields[key] not in (None, "")
@@ -129,8 +128,8 @@ def _records(place: str, raw: Any, notes: Notes) -> Iterator[Record]:
             place,
             tuple(encode(message, sort_keys=True) for message in messages[: lengths[-1]]),
             lengths,
-            encode(params) if params else b"{}",
-            encode(prompt_params, sort_keys=True) if prompt_params else b"",
+            params,
+            prompt_params,
             session,
             category,
         )

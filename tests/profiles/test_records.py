@@ -251,3 +251,10 @@ def test_any_record_gives_sendable_requests_or_a_message(tmp_path, records):
         for request in (request for turns in profile.conversations for request in turns):
             assert request.messages[-1]["role"] != "assistant"
             assert json.loads(json.dumps(request.params))["max_tokens"] == 1024
+
+
+def test_settings_that_compare_equal_are_not_mistaken_for_each_other(tmp_path):
+    written = ['{"a": 1, "b": 2}', '{"b": 2, "a": 1}', '{"a": true, "b": 2}', '{"a": 1.0, "b": 2}'] * 2
+    records = [{"prompt": str(n), "response_format": json.loads(text)} for n, text in enumerate(written)]
+    for (request,) in load(tmp_path, records).conversations:
+        assert json.dumps(request.params["response_format"]) == written[int(request.messages[0]["content"])]
