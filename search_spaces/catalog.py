@@ -19,7 +19,9 @@ _BOUNDS = {"gpu-memory-utilization": min, "max-num-batched-tokens": max}
 
 @cache
 def load(name: str) -> dict[str, Any]:
-    data: dict[str, Any] = yaml.safe_load(Path(__file__).with_name(f"{name}.yaml").read_bytes())
+    # The loader in C is several times faster, and is missing only where PyYAML was built without libyaml.
+    loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
+    data: dict[str, Any] = yaml.load(Path(__file__).with_name(f"{name}.yaml").read_bytes(), loader)
     return data
 
 
