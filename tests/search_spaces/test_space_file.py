@@ -53,6 +53,29 @@ def test_one_lookup_bound_sets_both_as_in_vllm(space):
     assert drafter.options == {"prompt_lookup_min": 6, "prompt_lookup_max": 6}
 
 
+@pytest.mark.parametrize(
+    ("variant", "window"),
+    [("prompt_lookup_max: 8", (2, 8)), ("prompt_lookup_min: 3", (3, 4)), ("prompt_lookup_min: 6", (6, 6))],
+)
+def test_a_variant_keeps_the_other_lookup_bound_where_it_fits(space, variant, window):
+    (drafter,) = space(f"{{method: ngram, variants: [{{{variant}}}]}}").drafters
+    options = drafter.with_options(drafter.variants[0]).options
+    assert (options["prompt_lookup_min"], options["prompt_lookup_max"]) == window
+
+
+@pytest.mark.parametrize("lengths", ["[3, 4, 5]", "3-5", "3, 4, 5", "[3-4, 5]", "['3', '4', '5']"])
+def test_lengths_may_be_typed_as_ranges(path, lengths):
+    path.write_text(f"drafters:\n- method: ngram\n  lengths: {lengths}")
+    assert read_space_file(path)[0].lengths == (3, 4, 5)
+
+
+def test_text_that_looks_like_a_number_stays_as_typed(path):
+    path.write_text("drafters: [{draft: 2024, revision: 0123456, env: {MASK: 0xff, N: 010, PAIR: 1:30}}]")
+    (entry,) = read_space_file(path)
+    assert (entry.draft, entry.revision) == ("2024", "0123456")
+    assert entry.env == {"MASK": "0xff", "N": "010", "PAIR": "1:30"}
+
+
 def test_what_the_checkpoint_or_this_vllm_rules_out_is_skipped(space):
     assert "dflash draft" in reason(space("{method: eagle3, draft: a/block}"), "a/block")
     old = replace(ROCM, vllm_version="0.24.0")
@@ -84,8 +107,18 @@ def test_a_file_saved_on_windows_reads_the_same(path, encoding):
         ("{method: ngram, options: {prompt_lookup_min: 4, prompt_lookup_max: 2}}", "lookup window"),
         ("{method: ngram, options: {rejection_sample_method: synthetic}}", "changes what the model says"),
         ("{method: ngram, variants: [{fly_window_size: 2}]}", "fly_window_size"),
-        ("{method: ngram, lengths: [0]}", "greater than or equal to 1"),
-        ("{method: ngram, lengths: 1-7}", "valid list"),
+        ("{method: ngram, lengths: [0]}", "whole numbers from 1"),
+        *((f"{{method: ngram, lengths: {k}}}", "[3, 5, 7]") for k in ("[3 5]", "7-1", "[]", "[2.5]", "true")),
+        ("{method: ngram, num_speculative_tokens: 3}", "did you mean 'lengths'?"),
+        ("{model: a/b}", "did you mean 'draft'?"),
+        ("{method: ngram, server_args: --max-num-seqs 8}", "such as max-num-seqs: 64"),
+        ("{method: ngram, env: [A=1]}", "such as VLLM_ROCM_USE_AITER: 1"),
+        ("{method: ngram, server_args: {loader: {s3_secret: hush}}}", "like a secret"),
+        ("{method: ngram, server_args: {loader.token: hush}}", "like a secret"),
+        ("""{method: ngram, server_args: {loader: '{"token": "hush"}'}}""", "like a secret"),
+        ("{method: ngram, server_args: {otlp-traces-endpoint: 'http://me:hush@host'}}", "like a secret"),
+        ("{method: ngram, variants: [{draft_load_config: {extra: {password: hush}}}]}", "like a secret"),
+        ("{method: ngram, server_args: {prefill-context-parallel-size: 2}}", "is not allowed here"),
         ("{method: ngram, method: mtp}", "given twice"),
         ("{method: ngram, draft: a/b}", "takes no draft"),
         ("{method: eagle3}", "needs one draft"),
@@ -113,8 +146,19 @@ def test_a_bad_file_is_refused_with_the_cause_and_without_secrets(path, drafter,
 
 @pytest.mark.parametrize(
     ("content", "expected"),
-    [(None, "check the path"), (b"", "drafters"), (b"\x80\x81", "UTF-8"), (b"#" * (MAX_BYTES + 1), "larger")],
-    ids=["missing", "empty", "binary", "huge"],
+    [
+        (None, "check the path"),
+        (b"", "drafters"),
+        (b"\x80\x81", "UTF-8"),
+        (b"#" * (MAX_BYTES + 1), "larger"),
+        (b"drafters: []\n---\ndrafters: []", "line 2: expected a single document"),
+        (b"drafters: &own [*own]", "nested too deeply"),
+        (
+            b"a0: &a0 1\n" + b"".join(b"a%d: &a%d [*a%d, *a%d]\n" % (n + 1, n + 1, n, n) for n in range(20)),
+            "aliases",
+        ),
+    ],
+    ids=["missing", "empty", "binary", "huge", "two documents", "endless", "expanding"],
 )
 def test_a_file_that_is_no_space_file_is_refused(path, content, expected):
     if content is not None:
