@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from spectune.search_spaces.checkpoint import local_folder
 from spectune.search_spaces.configs import (
     DRAFT_KINDS,
     MTP_FAMILIES,
@@ -55,6 +56,16 @@ def draft_faults(method: str, draft: Config, target: Config, runtime: Runtime) -
         )
 
 
+def uneven_split(draft: Config, options: Options, runtime: Runtime) -> str | None:
+    """Why a draft model cannot be divided among its GPUs."""
+    gpus = options.get("draft_tensor_parallel_size", runtime.server_args.get("tensor-parallel-size", 1))
+    heads = count(draft, "num_attention_heads")
+    if not heads or heads % int(gpus) == 0:
+        return None
+    cure = "; list it in a --space file with draft_tensor_parallel_size: 1" if runtime.uses_runner_v2 else ""
+    return f"its {heads} attention heads cannot be divided among {gpus} GPUs{cure}"
+
+
 def other_target(draft: Config, listed_for: Collection[str], target: Target, *, known: bool) -> str | None:
     """Why a head belongs to another model. `known` says that the target's name identifies it."""
     verifier = at(draft, "speculators_config", "verifier", "name_or_path")
@@ -63,11 +74,13 @@ def other_target(draft: Config, listed_for: Collection[str], target: Target, *, 
     lineage = {model_name(name) for name in (target.name, *parents)}
     if not declared or lineage & {model_name(name) for name in declared}:
         return None
+    folder = local_folder(declared[0]) if Path(declared[0]).is_absolute() else None
+    if folder and target.revision is None and folder.samefile(target.name):
+        return None
     # A folder can hold any model under any name, so it takes more than a name to rule it out.
     architectures = at(draft, "speculators_config", "verifier", "architectures")
     other_family = architectures and architectures != target.config.get("architectures", architectures)
-    other_folder = Path(declared[0]).is_absolute() and Path(declared[0]).is_dir()
-    if not (known or other_family or other_folder):
+    if not (known or other_family or folder):
         return None
     return (
         f"it was trained for another target, {declared[0]}; "

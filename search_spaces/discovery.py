@@ -28,7 +28,7 @@ def build_space(
     space_file: Path | None = None,
 ) -> Space:
     """With no methods, drafts or file, the space holds everything worth trying."""
-    asked = list(dict.fromkeys(map(known_method, methods)))
+    asked = list(dict.fromkeys(known_method(name) for names in methods for name in names.split(",")))
     pairings = catalog.pairings(target, runtime)
     entries = [Entry(None, draft, "--draft", named=True) for draft in drafts]
     finds, expected, allowed = Finds(), asked, asked or list(METHODS)

@@ -10,6 +10,7 @@ from spectune.search_spaces.configs import Config, count, draft_method, mtp_laye
 from spectune.search_spaces.errors import SpaceError
 from spectune.search_spaces.lengths import declared_length
 from spectune.search_spaces.methods import METHODS, canonical_method, refuse_lossy
+from spectune.search_spaces.secrets import secrets_in
 from spectune.search_spaces.space import Space
 
 _VLLM_DEFAULTS = {
@@ -22,6 +23,11 @@ _VLLM_DEFAULTS = {
 def drafter_from_config(speculative_config: Mapping[str, Any], space: Space) -> Candidate:
     """A candidate that launches what the config does. Its length may be outside its drafter's lengths."""
     refuse_lossy(speculative_config)
+    if secrets_in("", speculative_config):
+        raise SpaceError(
+            "The deployment's speculative config holds what looks like a secret, and would be stored and "
+            "exported. Pass the secret in an environment variable."
+        )
     options = {key: value for key, value in speculative_config.items() if value is not None}
     method, draft, revision, length = (
         _text(options, key) for key in ("method", "model", "revision", "num_speculative_tokens")
@@ -46,6 +52,10 @@ def drafter_from_config(speculative_config: Mapping[str, Any], space: Space) -> 
     if method is None:
         raise SpaceError('The deployment\'s speculative config has no "method" and no "model". Add one.')
     method = canonical_method(method)
+    if method in METHODS and METHODS[method].draft == "required" and not (draft or "subfolder" in options):
+        raise SpaceError(
+            f'The deployment\'s speculative config has no "model", which {method} needs. Add one.'
+        )
     length = length or str(_default_length(method, config, options, space))
     if not length.isdecimal() or int(length) < 1:
         raise SpaceError(
@@ -71,7 +81,7 @@ def _default_length(method: str, config: Config, options: Mapping[str, Any], spa
     if method == "dspark":
         return count(config, "block_size", "dspark_block_size")
     if method == "suffix" and space.runtime:
-        depth: int = options.get("suffix_decoding_max_tree_depth", 24)
+        depth = count(options, "suffix_decoding_max_tree_depth") or 24
         return depth if space.runtime.release < (0, 34) else min(depth, 8)
     return declared_length(config)
 

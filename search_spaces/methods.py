@@ -145,12 +145,13 @@ METHODS: Mapping[str, Method] = {
 
 
 def canonical_method(name: str) -> str:
-    """Today's name for one of vLLM's deprecated aliases, such as deepseek_mtp."""
-    return "mtp" if name.endswith("_mtp") else name.strip("[]")
+    """Today's name for a method, however it is spelt, or for a deprecated alias such as deepseek_mtp."""
+    name = name.strip("[] ").lower().replace("eagle-3", "eagle3").replace("-", "_")
+    return "mtp" if name.endswith("_mtp") else name
 
 
 def known_method(name: str) -> str:
-    method = canonical_method(name.strip().lower().replace("eagle-3", "eagle3").replace("-", "_"))
+    method = canonical_method(name)
     if method not in METHODS:
         raise SpaceError(f"Unknown method {name!r}. Choose from: {', '.join(METHODS)}.")
     return method

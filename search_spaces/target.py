@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from spectune.search_spaces.checkpoint import CONFIG_FILES, Checkpoint, open_checkpoint
+from spectune.search_spaces.configs import at
+from spectune.search_spaces.errors import SpaceError
 from spectune.search_spaces.weights import WEIGHT_SUFFIXES
 
 
@@ -34,6 +36,10 @@ class Target:
 def inspect_target(model: str, revision: str | None = None) -> Target:
     checkpoint = open_checkpoint(model, revision)
     config = checkpoint.read_config()
+    if "speculators_config" in config:
+        # vLLM would serve its target with speculation on, so that there would be no baseline.
+        target = at(config, "speculators_config", "verifier", "name_or_path") or "TARGET"
+        raise SpaceError(f"{model} is a draft, not a model to serve. Use --model {target} --draft {model}.")
     return Target(
         checkpoint.name,
         checkpoint.revision,

@@ -93,7 +93,9 @@ def _faults(
     doubt = METHODS[method].doubt(runtime)
     if entry.draft or "subfolder" in entry.options:
         yield from checks.draft_faults(method, config, target.config, runtime)
-        if METHODS[method].is_head and not entry.any_target:
+        if not METHODS[method].is_head:
+            yield checks.uneven_split(config, entry.options, runtime)
+        elif not entry.any_target:
             known = target.revision is not None or catalog.knows(target)
             yield checks.other_target(config, catalog.targets_of(entry.draft or ""), target, known=known)
     elif METHODS[method].draft != "none":

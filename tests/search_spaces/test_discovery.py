@@ -131,6 +131,30 @@ def test_a_fine_tune_or_an_unnamed_folder_may_use_a_head_of_its_base(hub, tmp_pa
         assert offered(space_for(target, drafts=["a/draft"])) == {("eagle3", "a/draft")}
 
 
+def test_a_head_trained_on_a_folder_fits_a_link_to_it_and_no_other_folder(hub, tmp_path):
+    trained_on, other = (write_config(tmp_path / name, c.model()) for name in ("v3", "v4"))
+    (tmp_path / "current").symlink_to(trained_on)
+    hub.add("a/draft", c.speculator("eagle3", str(trained_on)))
+    assert offered(space_for(tmp_path / "current", drafts=["a/draft"])) == {("eagle3", "a/draft")}
+    assert "another target" in reason(space_for(other, drafts=["a/draft"]), "a/draft")
+
+
+def test_a_draft_model_must_divide_among_the_gpus(hub, tmp_path):
+    hub.add("a/nine", c.model(num_attention_heads=9))
+    hub.add("a/eight", c.model(num_attention_heads=8))
+    runtime = replace(ROCM, server_args={"tensor-parallel-size": 2})
+    space = space_for(TARGET, runtime, drafts=["a/nine", "a/eight"])
+    assert offered(space) == {("draft_model", "a/eight")}
+    assert "9 attention heads cannot be divided among 2 GPUs" in reason(space, "a/nine")
+    path = tmp_path / "space.yaml"
+    path.write_text("drafters: [{draft: a/nine, options: {draft_tensor_parallel_size: 1}}]")
+    assert offered(space_for(TARGET, runtime, space_file=path)) == {("draft_model", "a/nine")}
+
+
+def test_methods_may_be_joined_by_commas():
+    assert offered(space_for(TARGET, methods=["ngram, suffix"])) == LOOKUPS
+
+
 def test_a_short_context_is_no_fault_when_the_deployment_fits_or_vllm_stretches_it(hub):
     hub.add("a/small", c.model(max_position_embeddings=2048))
     hub.add("a/head", c.eagle3(max_position_embeddings=512))

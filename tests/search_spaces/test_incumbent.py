@@ -22,6 +22,7 @@ def space(hub):
         ({"method": "deepseek_mtp", "model": None}, "mtp", 2),
         ({"model": "[ngram]", K: "4", "prompt_lookup_max": 4, "prompt_lookup_min": 2}, "ngram", 4),
         ({"method": "suffix"}, "suffix", 8),
+        ({"method": "EAGLE-3", "model": "a/head", K: 2}, "eagle3", 2),
     ],
 )
 def test_the_same_launch_in_other_words_shares_the_drafter_of_the_space(space, config, method, length):
@@ -52,6 +53,8 @@ def test_any_other_config_launches_exactly_as_given(space, config):
         ({"method": "ngram"}, K),
         ({"method": "ngram", K: 0}, K),
         ({K: 3}, "method"),
+        ({"method": "eagle3", K: 3}, 'no "model"'),
+        ({"method": "mtp", "draft_load_config": {"extra": {"s3_secret": "hush"}}}, "like a secret"),
         ({"model": "a/private", K: 3}, "a/private was not found"),
         ({"method": "mtp", "rejection_sample_method": "synthetic"}, "synthetic"),
     ],

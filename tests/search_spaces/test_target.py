@@ -49,3 +49,9 @@ def test_a_folder_without_a_usable_config_is_refused(tmp_path, content, expected
         (tmp_path / "config.json").write_text(content)
     with pytest.raises(SpaceError, match=expected):
         inspect_target(str(tmp_path))
+
+
+def test_a_draft_that_vllm_would_serve_with_speculation_on_is_no_target(hub):
+    hub.add("a/head", c.speculator("eagle3", "a/model"))
+    with pytest.raises(SpaceError, match="--model a/model --draft a/head"):
+        inspect_target("a/head")
