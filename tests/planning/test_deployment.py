@@ -1,4 +1,5 @@
 import json
+import shlex
 
 import pytest
 from hypothesis import given, settings
@@ -9,7 +10,7 @@ from spectune.output.flags import command_line
 from spectune.planning.deployment import read_deployment, withheld_flags
 from spectune.planning.options import read_options
 from spectune.planning.server_args import parse_server_args
-from spectune.search_spaces.candidate import BASELINE
+from spectune.search_spaces.candidate import BASELINE, Candidate, Drafter
 
 NGRAM = {"method": "ngram", "num_speculative_tokens": 3}
 
@@ -25,6 +26,7 @@ NGRAM = {"method": "ngram", "num_speculative_tokens": 3}
         ("--enable-x --no-enable-x", {"no-enable-x": True}),
         ("-cc.mode=0 -cc.custom_ops+ a,b", {"compilation-config": {"mode": 0, "custom_ops": ["a", "b"]}}),
         ("-sc.method ngram -sc.num_speculative_tokens 3", {"speculative-config": NGRAM}),
+        ("--kv.size 8K --kv.role 8x", {"kv": {"size": 8192, "role": "8x"}}),
         ("--spec-method ngram --spec-tokens 3", {"speculative-config": NGRAM}),
     ],
 )
@@ -65,11 +67,71 @@ def test_flags_beat_the_config_file(tmp_path):
         ("--model other", "Keep one"),
         ("--nnodes 2", "spans machines"),
         ("-tp two", "whole number"),
+        ("eagle3 -tp 2", "Unexpected argument 'eagle3'. Repeat an option"),
+        ("VLLM_API_KEY=hush vllm serve", "Unexpected argument 'VLLM_API_KEY'"),
+        ("'--api-key hush'", "--api-key is quoted together"),
+        ("--enforce-eager \N{EN DASH}seed 1", "two hyphens"),
+        ("-tp 2 --budget 2h", "--budget is an option of spectune"),
+        ("--max-tokens 9", "--max-tokens is an option of spectune"),
+        ("--config a.yaml --config b.yaml", "only once"),
+        ("--config", "takes one file"),
+        ("--download-dir", "one path"),
+        ("--port --seed 1", "--port must be a whole number"),
+        ("--override-generation-config 0", "JSON object"),
+        ("-cc.x 1 -cc.x+ a", "not a list"),
     ],
 )
 def test_bad_arguments_name_their_cause(words, message):
+    with pytest.raises(InputError, match=message) as error:
+        _ = read_deployment("m", shlex.split(words)).gpus_per_server
+    assert "hush" not in str(error.value)
+
+
+def test_a_config_file_may_spell_flags_as_a_command_line_does(tmp_path):
+    path = tmp_path / "serve.yaml"
+    path.write_text("--max-model-len: 8192\ntp: 2\n--api-key: hush")
+    deployment = read_deployment("m", ["--config", str(path)])
+    assert deployment.settings == {"max-model-len": 8192, "tensor-parallel-size": 2}
+    assert deployment.secret_variables == ("VLLM_API_KEY",)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("revision: 2024-13-45", "month"),
+        ("2024-01-01: 1", "keys must be"),
+        ("a: &a [*a]", "Circular"),
+        ("max-model-len=8192", "lines such as"),
+        ("", "must be a mapping"),
+        ("a:\n\tb: 1", "line 2. Look for a tab"),
+        ("{api-key hush, port: 1}", "a colon and a space after api-key."),
+    ],
+)
+def test_a_bad_config_file_names_its_cause(tmp_path, text, message):
+    path = tmp_path / "serve.yaml"
+    path.write_text(text)
     with pytest.raises(InputError, match=message):
-        _ = read_deployment("m", words.split()).gpus_per_server
+        parse_server_args(["--config", str(path)])
+
+
+def test_the_model_may_be_named_again_by_another_path(tmp_path, monkeypatch):
+    (tmp_path / "m").mkdir()
+    monkeypatch.chdir(tmp_path)
+    assert read_deployment("./m/", ["--model", str(tmp_path / "m")]).settings == {}
+
+
+def test_a_drafters_attention_backend_replaces_one_given_in_the_attention_config():
+    deployment = read_deployment("m", ["-ac.backend", "ROCM_ATTN", "-ac.other", "1"])
+    assert deployment.flat_settings["attention-backend"] == "ROCM_ATTN"
+    drafter = Drafter("ngram", server_args={"attention-backend": "TRITON_ATTN"})
+    config = deployment.server_config("m", Candidate(drafter, 3))
+    assert (config["attention-backend"], config["attention-config"]) == ("TRITON_ATTN", {"other": 1})
+    assert deployment.server_config("m", BASELINE)["attention-config"]["backend"] == "ROCM_ATTN"
+
+
+def test_a_default_temperature_that_is_no_number_is_refused():
+    with pytest.raises(InputError, match="temperature is '0', which is not a number"):
+        read_deployment("m", []).default_sampling({"temperature": "0"})
 
 
 def test_secrets_are_held_apart(monkeypatch):

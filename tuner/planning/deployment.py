@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from spectune.errors import InputError
+from spectune.planning.options import Options
 from spectune.planning.server_args import parse_server_args
 from spectune.search_spaces.candidate import Candidate
-from spectune.search_spaces.checkpoint import open_checkpoint
+from spectune.search_spaces.checkpoint import local_folder, open_checkpoint
+from spectune.search_spaces.configs import at
 from spectune.search_spaces.secrets import is_secret, secrets_in
 
 _ENV_PREFIXES = ("VLLM_", "AITER_", "HSA_", "NCCL_")
@@ -29,6 +31,12 @@ _NOT_FOR_TRIALS = (
     "enable-log-outputs",
 )
 _PATH_FLAGS = ("template", "tokenizer", "-dir", "-path", "-plugin", "file", "-certs", "generation-config")
+_KINDS: Mapping[str, tuple[type, str]] = {
+    "download-dir": (str, "one path"),
+    "host": (str, "one name or address"),
+    "override-generation-config": (dict, "a JSON object"),
+    "port": (int, "a whole number"),
+}
 _SAMPLING_KEYS = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
 
 
@@ -49,6 +57,12 @@ class Deployment:
         kinds = ("tensor", "pipeline", "data", "prefill-context")
         return math.prod(self.whole_number(f"{kind}-parallel-size") or 1 for kind in kinds)
 
+    @property
+    def flat_settings(self) -> dict[str, Any]:
+        """The settings, with the attention backend under its own flag wherever it was given."""
+        backend = at(self.settings, "attention-config", "backend")
+        return {**({"attention-backend": backend} if backend else {}), **self.settings}
+
     def whole_number(self, name: str) -> int | None:
         value = self.settings.get(name)
         if value is not None and (type(value) is not int or value < 1):
@@ -63,14 +77,26 @@ class Deployment:
         elif source != "auto":
             generation_config = open_checkpoint(source, None).read_json("generation_config.json")
         merged = {**generation_config, **self.settings.get("override-generation-config", {})}
-        return {"temperature": 1.0} | {
-            key: merged[key] for key in _SAMPLING_KEYS if merged.get(key) is not None
-        }
+        sampling = {key: merged[key] for key in _SAMPLING_KEYS if merged.get(key) is not None}
+        for key, value in sampling.items():
+            if not isinstance(value, int | float):
+                raise InputError(
+                    f"The server's default {key} is {value!r}, which is not a number. "
+                    "Correct it in --override-generation-config or in generation_config.json."
+                )
+        return {"temperature": 1.0} | sampling
 
     def server_config(self, model: str, candidate: Candidate, *, greedy_only: bool = False) -> dict[str, Any]:
         config = {"model": model, **self.settings}
         if candidate.drafter:
             config |= {**candidate.drafter.server_args, "speculative-config": candidate.speculative_config}
+            if "attention-backend" in candidate.drafter.server_args and at(
+                config, "attention-config", "backend"
+            ):
+                # vLLM refuses a backend that is given in both ways.
+                config["attention-config"] = {
+                    key: value for key, value in config["attention-config"].items() if key != "backend"
+                }
         if greedy_only:
             config["override-generation-config"] = {
                 **config.get("override-generation-config", {}),
@@ -90,14 +116,10 @@ class Deployment:
 
 def read_deployment(model: str, arguments: Sequence[str]) -> Deployment:
     settings = parse_server_args(arguments)
-    if (named := settings.pop("model", model)) != model:
+    named = str(settings.pop("model", model))
+    if (local_folder(named) or named) != (local_folder(model) or model):
         raise InputError(f"The vLLM arguments name the model {named}, but --model is {model}. Keep one.")
-    if not isinstance(settings.get("override-generation-config", {}), dict):
-        raise InputError("--override-generation-config must be a JSON object.")
-    if settings.get("nnodes", 1) != 1 or settings.get("headless"):
-        raise InputError(
-            "A server that spans machines cannot be tuned: each trial runs on one. Drop --nnodes."
-        )
+    _check(settings)
     speculative_config = settings.pop("speculative-config", None)
 
     env = {name: value for name, value in sorted(os.environ.items()) if name.startswith(_ENV_PREFIXES)}
@@ -117,6 +139,19 @@ def read_deployment(model: str, arguments: Sequence[str]) -> Deployment:
         private,
         tuple(filter(None, values)),
     )
+
+
+def _check(settings: Mapping[str, Any]) -> None:
+    """Refuses what spectune itself cannot use. vLLM judges the rest when the baseline starts."""
+    if own := next((name for name in settings if name.replace("-", "_") in Options.model_fields), None):
+        raise InputError(f"--{own} is an option of spectune, not of vLLM. Put it before the `--`.")
+    for name, (kind, what) in _KINDS.items():
+        if name in settings and type(settings[name]) is not kind:
+            raise InputError(f"--{name} must be {what}.")
+    if settings.get("nnodes", 1) != 1 or settings.get("headless"):
+        raise InputError(
+            "A server that spans machines cannot be tuned: each trial runs on one. Drop --nnodes."
+        )
 
 
 def _anchored(name: str, value: Any) -> Any:

@@ -99,7 +99,7 @@ def make_plan(options: Options) -> Plan:
         machine.vllm_version,
         machine.platform,
         machine.architecture,
-        deployment.settings,
+        deployment.flat_settings,
         deployment.env,
         greedy=not any(temperatures),
     )

@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from spectune.errors import InputError
+from spectune.search_spaces.values import parse_number
 
 _SHORT_FLAGS = {
     "O": "optimization-level",
@@ -40,6 +41,8 @@ _ABBREVIATIONS = {
 }
 _SPECULATIVE_FLAGS = {"spec-method": "method", "spec-model": "model", "spec-tokens": "num_speculative_tokens"}
 _FLAG = re.compile(r"--?[A-Za-z]")
+#: What a word processor or a web page makes of two hyphens.
+_TYPESET_FLAG = re.compile("[\N{EN DASH}\N{EM DASH}][a-z]")
 
 
 def parse_server_args(arguments: Sequence[str]) -> dict[str, Any]:
@@ -60,12 +63,20 @@ def parse_server_args(arguments: Sequence[str]) -> dict[str, Any]:
 def _split_flags(arguments: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
     if arguments and not _FLAG.match(arguments[0]):
         raise InputError(
-            "The arguments after `--` must start with a flag of `vllm serve`. Name the model with --model, "
-            "and leave out `vllm serve` itself."
+            f"Unexpected argument {_first_word(arguments[0])!r}. Repeat an option for each of its values, "
+            "as in --method ngram --method eagle3. What follows `--` must start with a flag of `vllm serve`: "
+            "leave out `vllm serve` itself, and name the model with --model."
         )
+    if typeset := next(filter(_TYPESET_FLAG.match, arguments), None):
+        raise InputError(f"{_first_word(typeset)} starts with a dash. Type it again with two hyphens.")
     starts = [position for position, argument in enumerate(arguments) if _FLAG.match(argument)]
     for start, end in zip(starts, [*starts[1:], len(arguments)], strict=False):
         flag, equals, value = re.sub(r"^-O(?=\d)", "-O=", arguments[start]).partition("=")
+        if flag != _first_word(flag):
+            raise InputError(
+                f"{_first_word(flag)} is quoted together with what follows it. "
+                "Give each flag and each value as an argument of its own."
+            )
         head, dot, path = flag.partition(".")
         if not head.startswith("--") and head[1:] not in _SHORT_FLAGS:
             raise InputError(f"spectune does not know the short flag {head}. Use its long form.")
@@ -73,11 +84,18 @@ def _split_flags(arguments: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
         yield name + dot + path, [*([value] if equals else []), *arguments[start + 1 : end]]
 
 
+def _first_word(argument: str) -> str:
+    """What an error may repeat of an argument, whose rest may be a secret."""
+    return re.split(r"[\s=]", argument)[0]
+
+
 def _to_mapping(flags: Iterator[tuple[str, list[str]]]) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     for flag, texts in flags:
         name, *path = flag.split(".")
         name = _full_name(name)
+        if name == "config" and (name in settings or len(texts) != 1):
+            raise InputError("--config takes one file, and can be given only once.")
         if not path:
             values = [_value(name, text) for text in texts]
             _set(settings, name, values if len(values) > 1 else next(iter(values), True))
@@ -119,31 +137,47 @@ def _set_nested(settings: dict[str, Any], path: list[str], text: str) -> None:
             settings[key] = {}
         settings = settings[key]
     if path[-1].endswith("+"):
-        settings.setdefault(path[-1][:-1], []).extend(text.split(","))
+        items = settings.setdefault(path[-1][:-1], [])
+        if not isinstance(items, list):
+            raise InputError(f"--{'.'.join(path)} adds to a value that is not a list.")
+        items.extend(text.split(","))
         return
     try:
         settings[path[-1]] = json.loads(text)
     except ValueError:
-        settings[path[-1]] = text
+        size = parse_number(text) if text[-1:].isalpha() else None  # Such as 8k.
+        settings[path[-1]] = text if size is None else int(size)
 
 
 def _read_config(path: object) -> dict[str, Any]:
     try:
-        content = yaml.safe_load(Path(str(path)).expanduser().read_bytes()) or {}
+        content = yaml.safe_load(Path(str(path)).expanduser().read_bytes())
+        # Through JSON, as vLLM passes it on: a date, for one, becomes text.
+        content = json.loads(json.dumps(content, default=str))
     except OSError as error:
         raise InputError(f"Cannot read the --config file {path}: {error.strerror}.") from None
     except yaml.YAMLError as error:
         # PyYAML's own message quotes the line, which may hold a key.
         mark = getattr(error, "problem_mark", None)
         where = f", at line {mark.line + 1}" if mark else ""
-        raise InputError(f"The --config file {path} is not valid YAML{where}.") from None
+        raise InputError(
+            f"The --config file {path} is not valid YAML{where}. Look for a tab, a no-break space, "
+            "a missing colon or an open quote."
+        ) from None
+    except (RecursionError, TypeError, ValueError) as error:
+        raise InputError(
+            f"The --config file {path} has a key or value that vLLM cannot take: {error}."
+        ) from None
     if not isinstance(content, dict):
-        raise InputError(f"The --config file {path} must be a mapping from flags to values.")
+        raise InputError(
+            f"The --config file {path} must be a mapping, with lines such as `max-num-seqs: 64`."
+        )
     settings: dict[str, Any] = {}
-    # Through JSON, as vLLM passes it on: a date, for one, becomes text.
-    for key, value in json.loads(json.dumps(content, default=str)).items():
-        name, *nested = key.split(".")
-        name = _full_name(name)
+    for key, value in content.items():
+        if key != _first_word(key):
+            raise InputError(f"The --config file {path} needs a colon and a space after {_first_word(key)}.")
+        name, *nested = key.lstrip("-").split(".")
+        name = _full_name(_SHORT_FLAGS.get(name, name))
         if nested:
             _set_nested(settings, [name, *nested], json.dumps(value))
         elif value is not None:
