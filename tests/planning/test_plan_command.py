@@ -10,3 +10,13 @@ def test_a_plan_of_local_folders_imports_nothing_heavy(study):
     imported = set(re.findall(r"^import time:.*\| +(\S+)$", study.run(verb="plan").stderr, re.MULTILINE))
     assert "spectune.search_spaces.vetting" in imported
     assert imported & (HEAVY | HUB_CLIENT) == set()
+
+
+def test_a_drafters_settings_are_shown_as_they_would_be_typed(study):
+    study.set_space({"method": "ngram", "server_args": {"enforce-eager": True, "hf-overrides": {"a": 1}}})
+    assert """with --enforce-eager --hf-overrides '{"a": 1}'""" in study.run(verb="plan").stdout
+
+
+def test_an_empty_space_expects_no_launch(study):
+    study.set_space({"method": "ngram", "lengths": [99]})
+    assert "Expected launches: none" in study.run(verb="plan").stdout

@@ -1,8 +1,10 @@
 """A plan, as JSON and as text."""
 
+import shlex
 from dataclasses import asdict
 from typing import Any
 
+from spectune.output.flags import command_line
 from spectune.planning.plan import Plan
 from spectune.search.launches import expected_launches
 from spectune.search_spaces.candidate import Drafter
@@ -10,6 +12,8 @@ from spectune.search_spaces.candidate import Drafter
 
 def launch_range(plan: Plan) -> tuple[int, int]:
     """The search's launches, the baseline and the incumbent, and a fresh launch of each and of the winner."""
+    if not plan.space.drafters and not plan.incumbent:
+        return 0, 0
     low, high = expected_launches(plan.space.drafters, plan.options.sampler)
     around = 5 if plan.incumbent else 3
     return low + around, high + around
@@ -45,6 +49,7 @@ def plan_as_lines(plan: Plan) -> list[str]:
     temperatures = ", ".join(f"{temperature:g}" for temperature in plan.temperatures[:6])
     loads = " and ".join(load.label for load in plan.loads)
     low, high = launch_range(plan)
+    launches = f"{low if low == high else f'{low} to {high}'}, with baseline and confirmation"
     sections = {
         "Drafters": [_describe(drafter) for drafter in plan.space.drafters] or ["none"],
         "Left out": [
@@ -67,7 +72,7 @@ def plan_as_lines(plan: Plan) -> list[str]:
             if items
             for line in (f"{heading}:", *(f"  {item}" for item in items))
         ),
-        f"Expected launches: {low if low == high else f'{low} to {high}'}, with baseline and confirmation",
+        f"Expected launches: {launches if high else 'none, as nothing is left to try'}",
         *(f"Warning: {warning}" for warning in plan.warnings),
         *(f"Note: {note}" for note in plan.notes),
     ]
@@ -77,6 +82,7 @@ def _describe(drafter: Drafter) -> str:
     lengths = drafter.lengths
     unbroken = len(lengths) > 2 and lengths[-1] - lengths[0] == len(lengths) - 1
     span = f"{lengths[0]} to {lengths[-1]}" if unbroken else ", ".join(map(str, lengths))
-    needs = [f"--{name} {value}" for name, value in drafter.server_args.items()]
+    _, *flags = command_line({**drafter.server_args, "model": ""})
+    needs = [shlex.join(flag) for flag in flags]
     needs += [f"{name}={value}" for name, value in drafter.env.items()]
     return f"{drafter.label}: K {span} ({drafter.source}){', with ' + ' '.join(needs) if needs else ''}"
