@@ -21,7 +21,7 @@ class Observation:
     drafted_share: float = 1.0
     cause: str | None = None
     #: Stored as the Optuna trial's user attributes.
-    attributes: Mapping[str, Any] = field(default_factory=dict)
+    attributes: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
     @property
     def measured(self) -> bool:

@@ -80,7 +80,7 @@ def log_step_costs(style: Style, lengths: tuple[int, ...], drafted_share: float)
     return np.asarray(np.log(np.select([family < 0.38, family < 0.42], [scaled, flat], added)))
 
 
-def log_tokens_per_step(drafter: Drafter, lengths: Array, seen: Observation | None) -> Array:
+def log_tokens_per_step(style: Style, lengths: Array, seen: Observation | None) -> Array:
     """Log tokens a step, by curve and length, carried over from the acceptance `seen` at one length."""
     level, drift, dilution = ndtri(_spread(ACCEPTANCE_CURVES)[:3])
     rates = np.clip(seen.acceptance if seen else (), 0, 1)
@@ -96,7 +96,6 @@ def log_tokens_per_step(drafter: Drafter, lengths: Array, seen: Observation | No
     curves = np.hstack([np.tile(rates, (ACCEPTANCE_CURVES, 1)), tail])
 
     # Longer proposals start more of their steps just after a miss, where the text is hard.
-    style = style_of(drafter)
     stretch = lengths / (seen.candidate.length if seen else lengths.mean())
     power = stretch ** (style.dilution + style.dilution_spread * dilution)
     proposed = np.arange(curves.shape[1]) < lengths[:, None]

@@ -7,6 +7,7 @@ weigh the curves, and what one drafter shows of the target's verification cost h
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from statistics import median
 
 import numpy as np
@@ -14,7 +15,7 @@ from scipy.special import logsumexp, softmax
 
 from spectune.search import priors
 from spectune.search.observation import Observation
-from spectune.search.priors import Array
+from spectune.search.priors import Array, Style
 from spectune.search_spaces.candidate import BASELINE, Candidate, Drafter
 
 DRAWS = 2000
@@ -45,9 +46,10 @@ class _Fit:
 
     lengths: list[int]
     log_tokens: Array
-    log_evidence: Array  # target curve, drafter curve
+    log_evidence: Array  # target curve
+    cumulative_odds: Array  # target curve, drafter curve
     means: Array  # target curve, drafter curve, length
-    covariance: Array  # grade, length, length
+    covariance_factors: Array  # grade, length, length
 
 
 def predict(drafters: Sequence[Drafter], observations: Sequence[Observation]) -> dict[Candidate, Forecast]:
@@ -79,17 +81,16 @@ def draw_log_speedups(
     for observation in observations:
         if observation.measured and observation.candidate.drafter:
             launches[observation.candidate.drafter.key].append(observation)
-    fits = [_fit(drafter, launches[drafter.key], baseline_score) for drafter in drafters]
+    fits = [_fit(priors.style_of(d), d.lengths, tuple(launches[d.key]), baseline_score) for d in drafters]
     grades = np.arange(priors.TARGET_CURVES) * len(GRADE_ODDS) // priors.TARGET_CURVES
-    evidence = sum((logsumexp(fit.log_evidence, axis=1) for fit in fits), np.log(GRADE_ODDS)[grades])
+    evidence = sum((fit.log_evidence for fit in fits), np.log(GRADE_ODDS)[grades])
 
     rng = np.random.default_rng(seed)
     targets = np.searchsorted(np.cumsum(softmax(evidence)), (np.arange(DRAWS) + 0.5) / DRAWS)
     draws: dict[Candidate, Array] = {}
     for drafter, fit in zip(drafters, fits, strict=True):
-        shares = np.cumsum(softmax(fit.log_evidence, axis=1), axis=1)[targets, :-1]
-        own = (shares < rng.random((DRAWS, 1))).sum(axis=1)
-        factors = np.linalg.cholesky(fit.covariance)[grades[targets]]
+        own = (fit.cumulative_odds[targets, :-1] < rng.random((DRAWS, 1))).sum(axis=1)
+        factors = fit.covariance_factors[grades[targets]]
         noise = np.einsum("dij,dj->di", factors, rng.standard_normal((DRAWS, len(fit.lengths))))
         speeds = fit.means[targets, own] + noise
         measured = [launch.candidate.length for launch in launches[drafter.key]]
@@ -106,15 +107,19 @@ def _cliffs(fit: _Fit, speeds: Array, measured: list[int]) -> Array:
     return np.where(np.isin(fit.lengths, measured), 0, np.minimum(climb**2, MOST_CLIFF))
 
 
-def _fit(drafter: Drafter, launches: list[Observation], baseline_score: float) -> _Fit:
-    lengths = sorted({*drafter.lengths, *(o.candidate.length for o in launches)})
+# A launch changes the fit of one drafter only. Each fit holds about a megabyte.
+@lru_cache(maxsize=128)
+def _fit(
+    style: Style, legal: tuple[int, ...], launches: tuple[Observation, ...], baseline_score: float
+) -> _Fit:
+    lengths = sorted({*legal, *(o.candidate.length for o in launches)})
     grid, count = np.array(lengths, dtype=float), len(lengths)
     with_rates = [o for o in launches if o.acceptance]
     longest = max(with_rates, key=lambda o: (len(o.acceptance), -o.score_error), default=None)
-    tokens = priors.log_tokens_per_step(drafter, grid, longest)
+    tokens = priors.log_tokens_per_step(style, grid, longest)
     mean_tokens = tokens.mean(axis=0)
     costs = priors.log_step_costs(
-        priors.style_of(drafter), tuple(lengths), median([o.drafted_share for o in with_rates] or [1.0])
+        style, tuple(lengths), median([o.drafted_share for o in with_rates] or [1.0])
     )
     # A stack of small products stays on one thread. BLAS threads are many times slower on a busy machine.
     costs = costs.reshape(len(GRADE_ODDS), -1, 8 * priors.DRAFTER_CURVES, count)
@@ -139,17 +144,19 @@ def _fit(drafter: Drafter, launches: list[Observation], baseline_score: float) -
     gain = precision @ link.swapaxes(1, 2)
     misfit = np.einsum("gsdr,gsdr->gsd", surprise @ precision[:, None], surprise)
     misfit -= np.linalg.slogdet(precision)[1][:, None, None]
+    log_likelihood = -0.5 * misfit.reshape(priors.TARGET_CURVES, -1)
     return _Fit(
         lengths,
         mean_tokens,
-        log_evidence=-0.5 * misfit.reshape(priors.TARGET_CURVES, -1),
+        log_evidence=logsumexp(log_likelihood, axis=1),
+        cumulative_odds=np.cumsum(softmax(log_likelihood, axis=1), axis=1),
         means=(mean_tokens - costs + surprise @ gain[:, None]).reshape(priors.TARGET_CURVES, -1, count),
-        covariance=speed @ prior @ speed.T - link @ gain,
+        covariance_factors=np.linalg.cholesky(speed @ prior @ speed.T - link @ gain),
     )
 
 
 def _readings(
-    launches: list[Observation], lengths: list[int], baseline_score: float
+    launches: Sequence[Observation], lengths: list[int], baseline_score: float
 ) -> tuple[Array, Array, Array]:
     """What the launches say of the state: for each reading, its weights, its value and its error."""
     state = np.eye(2 * len(lengths))
