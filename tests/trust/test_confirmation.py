@@ -162,6 +162,38 @@ def test_a_slower_config_rarely_wins_by_meeting_a_limit_by_luck():
     assert sum(decide(machine, goal=goal).candidate == A for machine in machines) <= 6
 
 
+def with_late_starts(machine, which, every):
+    """The same speeds, but some of one candidate's requests wait long for their first token."""
+    launch = machine.launch
+
+    def late(launched, *where):
+        own = launch(launched, *where)
+        if launched == which:
+            [run] = own.measurement.runs
+            samples = (s if n % every else replace(s, ttft_ms=30) for n, s in enumerate(run.samples))
+            own.measurement.runs = [replace(run, samples=tuple(samples))]
+        return own
+
+    return late
+
+
+def test_goodput_is_won_by_more_good_requests_at_the_same_speed():
+    goal = Goal("goodput", (LatencyLimit("ttft", 50, 20),))
+    machine = SimulatedMachine(1, {A: 1.0}, 200, prompt_spread=0, launch_noise=0)
+    machine.launch = with_late_starts(machine, BASELINE, every=3)
+    assert decide(machine, goal=goal).candidate == A
+
+
+@pytest.mark.parametrize(("every", "why"), [(3, "no clear improvement: 0.7"), (1, "missed a limit")])
+def test_speed_does_not_confirm_a_config_that_loses_goodput(every, why):
+    goal = Goal("goodput", (LatencyLimit("ttft", 50, 20),))
+    machine = SimulatedMachine(1, {A: 1.15}, 200, prompt_spread=0, launch_noise=0)
+    late = with_late_starts(machine, A, every)
+    answer = decide(machine, goal=goal, fresh=lambda which, n: late(which, f"round-{n}", 300))
+    assert answer.candidate == BASELINE
+    assert why in answer.notes[0]
+
+
 def test_running_out_of_time_does_not_revive_a_drafter_caught_corrupting():
     machine = SimulatedMachine(1, {A: 2.2, replace(A, length=2): 1.9, B: 1.5})
     corrupting = changing(machine, A, scores=reply_scores(machine.rng, range(4), 0.0, corrupt_share=0.3))

@@ -10,8 +10,8 @@ from scipy.special import bdtrc
 
 from spectune.profiles.profile import LatencyLimit, Load
 from spectune.trial.goal import Goal
-from spectune.trial.measurement import LoadRun
-from spectune.trial.speed import latencies_ms, speed
+from spectune.trial.measurement import LoadRun, Sample
+from spectune.trial.speed import Estimate, combine, latencies_ms, paired_gain, ratio_of_sums, speed
 
 
 @dataclass(frozen=True)
@@ -55,14 +55,31 @@ def requests_to_judge(limit: LatencyLimit) -> int:
     return math.ceil(200 / max(100 - limit.percentile, 0.1))
 
 
+def _is_good(sample: Sample, goal: Goal) -> bool:
+    return all((getattr(sample, f"{limit.metric}_ms") or 0) <= limit.limit_ms for limit in goal.limits)
+
+
 def good_share(run: LoadRun, goal: Goal) -> float:
     """The share of output tokens that came from requests within every limit."""
-    good = sum(
-        sample.output_tokens
-        for sample in run.samples
-        if all((getattr(sample, f"{limit.metric}_ms") or 0) <= limit.limit_ms for limit in goal.limits)
-    )
+    good = sum(sample.output_tokens for sample in run.samples if _is_good(sample, goal))
     return good / max(sum(sample.output_tokens for sample in run.samples), 1)
+
+
+def paired_goodput_gain(runs: Sequence[LoadRun], reference: Sequence[LoadRun], goal: Goal) -> Estimate:
+    """The gain in speed, times the gain in the share of tokens that are within the limits."""
+    total = sum(run.load.weight for run in runs)
+    shares = [
+        (sign * run.load.weight / total, _estimate_good_share(run, goal))
+        for sign, side in ((1, runs), (-1, reference))
+        for run in side
+    ]
+    return combine([(1, paired_gain(runs, reference, goal)), *shares])
+
+
+def _estimate_good_share(run: LoadRun, goal: Goal) -> Estimate:
+    # A late request keeps a sliver of its tokens, because a share of 0 has no logarithm.
+    counts = ((max(sample.output_tokens, 1), _is_good(sample, goal)) for sample in run.samples)
+    return ratio_of_sums(run, [(tokens if good else tokens / 1000, tokens) for tokens, good in counts])
 
 
 def limit_factor(runs: Sequence[LoadRun], goal: Goal) -> float:

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 import numpy as np
 from scipy.special import stdtrit
@@ -65,17 +66,20 @@ def _speed_at_load(run: LoadRun, objective: Objective) -> Estimate:
     # Tokens over latency is the speed of one request. By Little's law, times the streams it is the throughput
     # at full load, with no ramp-up or drain in it. Arrivals fix the throughput, so there it counts alone.
     streams = 1 if objective == "latency" else run.load.concurrency or 1
-    terms = [(streams * max(sample.output_tokens, 1), sample.e2e_ms) for sample in run.samples]
-    work, time_ms = (sum(column) for column in zip(*terms, strict=True))
+    return ratio_of_sums(run, [(streams * max(s.output_tokens, 1), s.e2e_ms / 1000) for s in run.samples])
 
+
+def ratio_of_sums(run: LoadRun, terms: Sequence[tuple[float, float]]) -> Estimate:
+    """`terms` holds a numerator and a denominator for each sample."""
+    above, below = (sum(column) for column in zip(*terms, strict=True))
     groups = [sample.conversation for sample in run.samples]
     if len(set(groups)) == 1:
         # One conversation has no spread of its own, so its requests stand in for conversations.
         groups = [-1 - position for position in range(len(groups))]
     influence: defaultdict[int, float] = defaultdict(float)
-    for group, (own_work, own_time_ms) in zip(groups, terms, strict=True):
-        influence[group] += own_work / work - own_time_ms / time_ms
-    return Estimate(math.log(1000 * work / time_ms), dict(influence), len(influence))
+    for group, (own_above, own_below) in zip(groups, terms, strict=True):
+        influence[group] += own_above / above - own_below / below
+    return Estimate(math.log(above / below), dict(influence), len(influence))
 
 
 def speed(runs: Sequence[LoadRun], goal: Goal) -> Estimate:
@@ -123,6 +127,11 @@ def throughput(run: LoadRun) -> float:
     if run.overloaded and max(ends) > min(ends):
         rate = min(rate, (len(ends) - 1) / (max(ends) - min(ends)))
     return rate * sum(sample.output_tokens for sample in run.samples) / len(run.samples)
+
+
+def requests_in_flight(run: LoadRun) -> float:
+    """For arrivals, the mean by Little's law."""
+    return run.load.concurrency or (run.load.request_rate or 0) * fmean(s.e2e_ms / 1000 for s in run.samples)
 
 
 def latencies_ms(samples: Sequence[Sample], metric: str) -> list[float]:

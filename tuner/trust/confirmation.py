@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from spectune.search_spaces.candidate import BASELINE, Candidate
 from spectune.trial.goal import Goal
 from spectune.trial.launch import Launch
-from spectune.trial.limits import clearly_fails, copes
+from spectune.trial.limits import clearly_fails, copes, paired_goodput_gain
 from spectune.trial.speed import EVEN, Ratio, gain, interval, paired_gain
 from spectune.trust.output_check import wrong_output
 from spectune.trust.ranking import gain_over, ranked
@@ -21,6 +21,8 @@ CLEAR_GAIN = 1.005
 #: An unclear gain is worth a second pair of launches from here up.
 _PROMISING_GAIN = 1.025
 _MOST_NOMINEES = 2
+
+Pair = tuple[Launch, Launch]
 
 
 class NoMoreLaunchesError(Exception):
@@ -115,7 +117,7 @@ class Confirmation:
         current = self._current()
         if nominee == current:
             return False
-        first, drift = self._ratio(nominee, current), self._drift()
+        first, drift = self._advantage(self._rounds(nominee, current)), self._drift()
         if self._pair_wins(nominee, current):
             hangs = drift is not None and first.low < max(drift, 1 / drift)
         else:
@@ -127,12 +129,19 @@ class Confirmation:
         if self._pair_wins(nominee, current) and (nominee == BASELINE or self._pair_wins(nominee, BASELINE)):
             return True
         if nominee != BASELINE:
-            ratio = self._ratio(nominee, current)
-            self._notes.append(
-                f"{nominee.label} led the search, but in fresh launches it was no clear improvement: "
-                f"{ratio.value:.2f}x ({ratio.low:.2f} to {ratio.high:.2f}) over {current.label}."
-            )
+            self._notes.append(f"{nominee.label} led the search, but {self._why_not(nominee, current)}.")
         return False
+
+    def _why_not(self, nominee: Candidate, current: Candidate) -> str:
+        other = BASELINE if self._pair_wins(nominee, current) else current
+        pairs = self._rounds(nominee, other)
+        if self._coping(pairs) == (False, True):
+            return f"in fresh launches it missed a limit or was overloaded, and {other.label} was not"
+        ratio = self._advantage(pairs)
+        return (
+            "in fresh launches it was no clear improvement: "
+            f"{ratio.value:.2f}x ({ratio.low:.2f} to {ratio.high:.2f}) over {other.label}"
+        )
 
     def _run_round(self, round_number: int, *order: Candidate, nominee: Candidate | None = None) -> bool:
         """Launch in order. False if the nominee, by default the first, proves unsound."""
@@ -161,7 +170,7 @@ class Confirmation:
             self._judged(*key).usable for key in self._fresh if key[0] == candidate
         )
 
-    def _rounds(self, own: Candidate, other: Candidate) -> list[tuple[Launch, Launch]]:
+    def _rounds(self, own: Candidate, other: Candidate) -> list[Pair]:
         return [
             (mine, theirs)
             for mine in self._fresh_launches(own)
@@ -179,18 +188,25 @@ class Confirmation:
         ]
         return interval(pairs or [gain_over(self._ranking[own], self._ranking[other], self.goal)])
 
-    def _is_better(self, pairs: Sequence[tuple[Launch, Launch]], ratio: Ratio) -> bool:
-        own_copes, other_copes = (
-            all(copes(launch.measurement.runs, self.goal) for launch in side)
-            for side in zip(*pairs, strict=True)
-        )
+    def _coping(self, pairs: Sequence[Pair]) -> tuple[bool, ...]:
+        sides = zip(*pairs, strict=True)
+        return tuple(all(copes(launch.measurement.runs, self.goal) for launch in side) for side in sides)
+
+    def _advantage(self, pairs: Sequence[Pair]) -> Ratio:
+        """In the objective's terms. Outside the limits too few requests may be good, so speed stands in."""
+        by_goodput = self.goal.objective == "goodput" and self._coping(pairs)[0]
+        compare = paired_goodput_gain if by_goodput else paired_gain
+        return interval([compare(a.measurement.runs, b.measurement.runs, self.goal) for a, b in pairs])
+
+    def _is_better(self, pairs: Sequence[Pair], ratio: Ratio) -> bool:
+        own_copes, other_copes = self._coping(pairs)
         if own_copes and any(clearly_fails(theirs.measurement.runs, self.goal) for _, theirs in pairs):
             return True
         return (own_copes or not other_copes) and ratio.low > CLEAR_GAIN
 
     def _pair_wins(self, own: Candidate, other: Candidate) -> bool:
         pairs = self._rounds(own, other)
-        return bool(pairs) and self._is_better(pairs, self._ratio(own, other))
+        return bool(pairs) and self._is_better(pairs, self._advantage(pairs))
 
     def _search_wins(self, own: Candidate, other: Candidate) -> bool:
         mine, theirs = self._ranking[own], self._ranking[other]
