@@ -7,6 +7,7 @@ from statistics import fmean
 
 from spectune.output.progress import clock
 from spectune.planning.plan import Plan
+from spectune.running.standings import Standings
 from spectune.search.launches import expected_launches
 from spectune.trial.launch import Launch
 
@@ -24,19 +25,34 @@ class Budget:
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()
 
+    def allows_launch(self, plan: Plan, standings: Standings, in_flight: int) -> bool:
+        needed = trial_seconds(standings.launches)
+        # Confirmation's share is held back once there may be something to confirm.
+        if in_flight or any(judged.usable and judged.candidate.drafter for judged in standings.judged):
+            needed += _confirmation_seconds(plan, standings.launches)
+        return self.seconds_left > needed
+
+    def reserve(self, plan: Plan, standings: Standings) -> float:
+        """The time that a launch, even one that hangs, must leave for confirmation."""
+        left = self.seconds_left
+        if standings.baseline is None:
+            return 0.4 * left if math.isfinite(left) else 0
+        needed = _confirmation_seconds(plan, standings.launches)
+        return needed if left > needed + 1.5 * trial_seconds(standings.launches) else 0
+
 
 def trial_seconds(launches: Sequence[Launch], measuring: float = 1.0) -> float:
     timed = [launch.measurement.seconds for launch in launches if launch.measurement.failure is None]
     return fmean([sum(s.values()) + (measuring - 1) * s.get("measure", 0) for s in timed] or [0.0])
 
 
-def confirmation_seconds(launches: Sequence[Launch], has_incumbent: bool) -> float:
-    return (3 if has_incumbent else 2) * trial_seconds(launches, _CONFIRMATION_MEASURING)
+def _confirmation_seconds(plan: Plan, launches: Sequence[Launch]) -> float:
+    return (3 if plan.incumbent else 2) * trial_seconds(launches, _CONFIRMATION_MEASURING)
 
 
 def forecast(plan: Plan, baseline: Launch) -> str:
     each = trial_seconds([baseline])
-    confirmation = confirmation_seconds([baseline], plan.incumbent is not None)
+    confirmation = _confirmation_seconds(plan, [baseline])
     counts = expected_launches(plan.space.drafters, plan.options.sampler)
     low, high = (math.ceil(count / len(plan.site.places)) * each + confirmation for count in counts)
     span = " to ".join(dict.fromkeys([clock(low), clock(high)]))

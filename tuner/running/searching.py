@@ -1,7 +1,5 @@
 """The search loop: ask, launch, judge, tell."""
 
-import math
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -12,11 +10,12 @@ from spectune.output.dashboard import attach_artifacts
 from spectune.output.export import render_config
 from spectune.output.progress import Progress
 from spectune.planning.plan import Plan
-from spectune.running.budget import Budget, confirmation_seconds, forecast, trial_seconds
+from spectune.running.budget import Budget, forecast
 from spectune.running.history import History
 from spectune.running.launcher import Launcher
 from spectune.running.observations import observe
 from spectune.running.schedules import propose_schedule
+from spectune.running.standings import Standings
 from spectune.search.study import Search
 from spectune.search_spaces.candidate import BASELINE, Candidate
 from spectune.trial.launch import SEARCH_STAGE, Launch, log_path
@@ -24,11 +23,10 @@ from spectune.trial.limits import copes
 from spectune.trial.measurement import ACCIDENTS
 from spectune.trial.speed import gain, speed
 from spectune.trial.stopping import SEARCH
-from spectune.trust.ranking import ranked
 from spectune.trust.verdict import Judged, judge
 
-_FAILURES_ALIKE = 3
 _MOST_ACCIDENTS = 2
+_OUT_OF_BUDGET = "The budget ended the search early, so a faster config may exist."
 
 
 class SearchLoop:
@@ -37,41 +35,39 @@ class SearchLoop:
     ) -> None:
         self._plan, self._history, self._launcher = plan, history, launcher
         self._budget, self._progress = budget, progress
-        self.judged: list[Judged] = []
+        self.standings = Standings(plan.goal)
         self.warnings: list[str] = []
         self._accidents = 0
         #: The budget cut off a launch that the study cannot do without.
         self._hopeless = False
         #: Such launches, lost by accident. They go first.
         self._again: list[Candidate] = []
-        self._baseline: Launch | None = None
-        #: Launches that finished before the baseline, which they are judged against.
-        self._waiting: list[Launch] = []
         for launch in history.launches:
             if launch.stage == SEARCH_STAGE and plan.allows(launch.candidate):
-                self._judge(launch)
+                self.standings.add(launch)
         self._search = Search(
             history.optuna_storage,
             history.study_name,
             plan.space.drafters,
             sampler=plan.options.sampler,
-            history=[observe(judged, plan.goal) for judged in self.judged],
+            history=[observe(judged, plan.goal) for judged in self.standings.judged],
             required=[plan.incumbent] if plan.incumbent else [],
             objective=plan.goal.objective,
         )
 
     def run(self, on_change: Callable[[], None]) -> None:
-        """`on_change` is called whenever there is news: before a launch, and after one."""
+        """`on_change` gets the news once the next launches have started, so that no GPU waits for it."""
         try:
-            while True:
-                while self._launcher.free and (candidate := self._next()):
-                    self._start(candidate, on_change)
-                if not self._launcher.in_flight:
-                    break
-                self._finish(self._launcher.collect(), on_change)
+            self._fill_places()
+            if self._launcher.in_flight:
+                on_change()
+            while self._launcher.in_flight:
+                self._finish(self._launcher.collect())
+                self._fill_places()
+                on_change()
         finally:
             self._search.close()
-        if self._baseline is None:
+        if self.standings.baseline is None:
             why = (
                 "the budget ran out first. Raise --budget"
                 if self._launcher.free
@@ -79,24 +75,32 @@ class SearchLoop:
             )
             raise NoAnswerError(f"The baseline could not be measured: {why}.")
         incumbent = self._plan.incumbent
-        if incumbent and not any(j.candidate == incumbent for j in self.judged):
+        if incumbent and not any(j.candidate == incumbent for j in self.standings.judged):
             raise NoAnswerError(
                 "The deployment's own speculative config could not be measured in time, so keep it for now. "
                 "Run the same command again to go on."
             )
 
+    def _fill_places(self) -> None:
+        while self._launcher.free and (candidate := self._next()):
+            self._start(candidate)
+
     def _next(self) -> Candidate | None:
+        standings = self.standings
         if self._again:
             return self._again.pop()
-        if self._hopeless or self._has_failed_alike():
+        if self._hopeless:
+            return None
+        if standings.have_failed_alike():
+            self._warn("The search stopped early: every method tried failed in the same way.")
             return None
         candidate = self._search.ask()
-        idle = candidate is None and not self._launcher.in_flight and self._baseline
-        if idle and (schedule := propose_schedule(self._plan, self.judged)):
+        idle = candidate is None and not self._launcher.in_flight and standings.baseline
+        if idle and (schedule := propose_schedule(self._plan, standings.judged)):
             self._search.require(schedule)
             candidate = self._search.ask()
-        if candidate and not self._has_time():
-            self._warn("The budget ended the search early, so a faster config may exist.")
+        if candidate and not self._budget.allows_launch(self._plan, standings, self._launcher.in_flight):
+            self._warn(_OUT_OF_BUDGET)
             return None
         return candidate
 
@@ -104,46 +108,20 @@ class SearchLoop:
         if warning not in self.warnings:
             self.warnings.append(warning)
 
-    def _has_time(self) -> bool:
-        launches = [judged.launch for judged in self.judged]
-        needed = trial_seconds(launches)
-        # Confirmation's share is held back once there is something to confirm, or time for both.
-        if self._launcher.in_flight or any(j.usable and j.candidate.drafter for j in self.judged):
-            needed += confirmation_seconds(launches, self._plan.incumbent is not None)
-        return self._budget.seconds_left > needed
-
-    def _reserve(self) -> float:
-        """The time that a launch, even one that hangs, must leave for confirmation."""
-        launches, left = [judged.launch for judged in self.judged], self._budget.seconds_left
-        if self._baseline is None:
-            return 0.4 * left if math.isfinite(left) else 0
-        needed = confirmation_seconds(launches, self._plan.incumbent is not None)
-        return needed if left > needed + 1.5 * trial_seconds(launches) else 0
-
-    def _has_failed_alike(self) -> bool:
-        faults = [
-            (j.candidate.drafter, j.launch.measurement.failure) for j in self.judged if j.candidate.drafter
-        ]
-        kinds = {failure and (failure.cause, re.sub(r"\d+", "", failure.detail)) for _, failure in faults}
-        if len(kinds) != 1 or None in kinds or len({d.method for d, _ in faults if d}) < _FAILURES_ALIKE:
-            return False
-        self._warn("The search stopped early: every method tried failed in the same way.")
-        return True
-
-    def _start(self, candidate: Candidate, on_change: Callable[[], None]) -> None:
-        if stored := next((launch for launch in self._waiting if launch.candidate == candidate), None):
+    def _start(self, candidate: Candidate) -> None:
+        plan, standings = self._plan, self.standings
+        if stored := next((launch for launch in standings.waiting if launch.candidate == candidate), None):
             self._progress.say(f"#{stored.number} {candidate.label} is already measured.")
             return
-        plan = self._plan
         spec = self._launcher.spec(candidate, plan.pools.search, SEARCH)
         if candidate not in (BASELINE, plan.incumbent):
-            spec = replace(spec, seconds_left=spec.seconds_left - self._reserve())
-        if self._baseline:
-            spec = replace(spec, tight_requests=tuple(self._baseline.measurement.tight_requests))
-        leader = next(iter(ranked(self.judged, plan.goal)), None)
+            spec = replace(spec, seconds_left=spec.seconds_left - self._budget.reserve(plan, standings))
+        if standings.baseline:
+            spec = replace(spec, tight_requests=tuple(standings.baseline.measurement.tight_requests))
+        leader = standings.leader
         # A leader that misses the latency limits can lose to a slower candidate. The incumbent is never cut.
         if leader and copes(leader.runs, plan.goal) and candidate != plan.incumbent:
-            checked = [j.candidate.drafter for j in self.judged if j.output_check == "passed"]
+            checked = [j.candidate.drafter for j in standings.judged if j.output_check == "passed"]
             spec = replace(
                 spec,
                 rival=tuple(leader.runs),
@@ -152,29 +130,14 @@ class SearchLoop:
                 check_if_pruned=candidate.drafter not in checked,
             )
         self._launcher.start(candidate, SEARCH_STAGE, spec, candidate.label)
-        on_change()
 
-    def _judge(self, launch: Launch) -> list[Judged]:
-        if launch.candidate == BASELINE and launch.measurement.failure is None:
-            self._baseline = launch
-            known = [launch.measurement]
-            judged = [judge(launch, []), *(judge(waiting, known) for waiting in self._waiting)]
-            self._waiting = []
-        elif self._baseline:
-            judged = [judge(launch, [self._baseline.measurement])]
-        else:
-            self._waiting.append(launch)
-            return []
-        self.judged += judged
-        return judged
-
-    def _finish(self, launch: Launch, on_change: Callable[[], None]) -> None:
+    def _finish(self, launch: Launch) -> None:
         failure = launch.measurement.failure
         needed = launch.candidate in (BASELINE, self._plan.incumbent)
         if failure and failure.cause == "out_of_time":
             self._hopeless |= needed
             self._progress.finish(launch.number, "stopped by the budget")
-            self._warn("The budget ended the search early, so a faster config may exist.")
+            self._warn(_OUT_OF_BUDGET)
             return
         if failure and failure.cause in ACCIDENTS and needed:
             self._progress.finish(launch.number, f"lost: {failure.detail}")
@@ -185,7 +148,7 @@ class SearchLoop:
             return
         if failure and launch.candidate == BASELINE:
             self._fail_baseline(judge(launch, []))
-        judged = self._judge(launch)
+        judged = self.standings.add(launch)
         self._progress.finish(
             launch.number, self._describe(judged[0]) if judged else "waits for the baseline"
         )
@@ -193,12 +156,10 @@ class SearchLoop:
             self._tell(each)
         if launch.candidate == BASELINE:
             self._progress.say(forecast(self._plan, launch))
-        if judged:
-            on_change()
 
     def _fail_baseline(self, judged: Judged) -> NoReturn:
         self._progress.finish(judged.launch.number, "failed")
-        self.judged.append(judged)
+        self.standings.judged.append(judged)
         self._tell(judged)
         log = self._plan.options.folder / log_path(judged.launch.number, BASELINE)
         raise NoAnswerError(
@@ -218,7 +179,7 @@ class SearchLoop:
         if not judged.usable:
             log = self._plan.options.folder / log_path(judged.launch.number, judged.candidate)
             return f"{judged.status}. {judged.reason} Log: {log}"
-        leader = ranked(self.judged, self._plan.goal)[0]
+        leader = self.standings.leader or judged
         self._progress.best = f"{leader.candidate.label} at {self._speedup(leader):.2f}x"
         rate = speed(judged.runs, self._plan.goal).value
         return (
@@ -226,5 +187,5 @@ class SearchLoop:
         )
 
     def _speedup(self, judged: Judged) -> float:
-        assert self._baseline
-        return gain(judged.runs, self._baseline.measurement.runs, self._plan.goal).value
+        assert self.standings.baseline
+        return gain(judged.runs, self.standings.baseline.measurement.runs, self._plan.goal).value

@@ -77,7 +77,7 @@ class _Session:
         return result
 
     def _confirm(self) -> Answer:
-        plan, judged = self._plan, self._search.judged
+        plan, judged = self._plan, self._search.standings.judged
         leader = ranked(judged, plan.goal)[0].candidate
         fresh = FreshLaunches(plan, self._history, self._launcher, self._budget, self._progress, leader)
         return Confirmation(judged, plan.incumbent, plan.goal, plan.runtime.greedy, fresh).decide()
@@ -90,7 +90,9 @@ class _Session:
 
     def _write(self, answer: Answer | None) -> Result:
         warnings = [*self._search.warnings, *self._launcher.warnings]
-        result = assemble(self._plan, self._search.judged, answer, len(self._history.launches), warnings)
+        result = assemble(
+            self._plan, self._search.standings.judged, answer, len(self._history.launches), warnings
+        )
         write_atomically(self._folder / "result.json", result.model_dump_json(indent=2) + "\n")
         write_trials_csv(result, self._folder)
         return result
