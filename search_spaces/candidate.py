@@ -64,6 +64,10 @@ class Candidate:
         return f"{self.drafter.label} K={self.length}" if self.drafter else "baseline"
 
     @property
+    def is_schedule(self) -> bool:
+        return self.drafter is not None and SCHEDULE_KEY in self.drafter.options
+
+    @property
     def speculative_config(self) -> dict[str, Any] | None:
         if self.drafter is None:
             return None

@@ -123,6 +123,17 @@ def test_limits_that_nothing_meets_are_reported_with_the_nearest_miss(study):
     assert any("ranked by latency" in note for note in result.notes)
 
 
+def test_graphs_that_speculation_outgrows_or_gives_up_are_noted(study):
+    study.set_scenario(Behaviour("ngram", fault="piecewise_graphs", **SLOW), graph_tokens=15)
+    outgrown, given_up = (note for note in study.optimize("--concurrency", "4").notes if "graph" in note)
+    assert all(words in outgrown for words in ("K=3", "(15 tokens)", "--max-cudagraph-capture-size 16"))
+    assert given_up.endswith("setting cudagraph_mode=PIECEWISE")
+
+    study.set_scenario(Behaviour("ngram", **SLOW), graph_tokens=15)
+    result = study.optimize("--concurrency", "4", "--", "--max-cudagraph-capture-size", "16")
+    assert [note for note in result.notes if "graph" in note] == []
+
+
 def test_long_prompts_are_set_aside_for_every_trial_and_counted(study):
     study.set_scenario(Behaviour("ngram", **SLOW), max_model_len=512)
     records = [{"prompt": f"Question {n}: " + "why so? " * (2000 if n % 2 else 3)} for n in range(12)]

@@ -12,6 +12,7 @@ import pytest
 from spectune.output.export import export
 from spectune.output.files import write_atomically
 from spectune.trial.metrics import parse_metrics
+from spectune.trial.server import free_port
 from tests import tiny_checkpoints
 from tests.studies import wait_until
 
@@ -38,9 +39,7 @@ def copying_prompts(study):
 
 
 def counters_after_a_request(serve_sh, prompt):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     url = f"http://127.0.0.1:{port}"
     server = subprocess.Popen([serve_sh, "--host", "127.0.0.1", "--port", str(port)], cwd="/")
 

@@ -12,6 +12,11 @@ _OUT_OF_MEMORY = (
     "412.50 MiB is reserved by PyTorch but unallocated."
 )
 _ILLEGAL_ACCESS = "torch.AcceleratorError: HIP error: an illegal memory access was encountered"
+_PIECEWISE = (
+    "CUDAGraphMode.FULL_AND_PIECEWISE is not supported with spec-decode for attention backend "
+    "AiterMLABackend (support: AttentionCGSupport.UNIFORM_SINGLE_TOKEN_DECODE); "
+    "setting cudagraph_mode=PIECEWISE"
+)
 
 
 class Log:
@@ -31,8 +36,11 @@ class Log:
             self._engine,
             "core.py:123",
             f"Initializing a V1 LLM engine (v{launch.scenario.version}) with config: "
-            f"model={launch.config['model']!r}",
+            f"model={launch.config['model']!r}, compilation_config={{'max_cudagraph_capture_size': "
+            f"{launch.config.get('max-cudagraph-capture-size', launch.scenario.graph_tokens)}}}",
         )
+        if launch.fault == "piecewise_graphs":
+            self._say(self._engine, "compilation.py:1459", _PIECEWISE, "WARNING")
 
     def waiting_for_lock(self) -> None:
         print(

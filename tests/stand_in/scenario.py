@@ -24,6 +24,7 @@ FAULTS = {
     "unsupported_config": "exits at start",
     "port_taken": "exits at start, on the first launch of this speculative config only",
     "short_context": "serves with a quarter of the context limit",
+    "piecewise_graphs": "warns at start that it gives up full graphs, and serves as usual",
     "ignores_sigterm": "the server and its engine yield only to SIGKILL",
     "escaped_child": "the engine leaves the process group, and the server does not stop it",
     "crash": "the engine dies in mid-reply and the server exits",
@@ -120,6 +121,8 @@ class Scenario:
     kv_cache_tokens: int = 400_000
     #: `attention-backend` overrides it.
     attention_backend: str = "TRITON_ATTN"
+    #: Only logged. `max-cudagraph-capture-size` overrides it.
+    graph_tokens: int = 512
     has_chat_template: bool = True
     #: Messages that hold this text get HTTP 400, as from a chat template that objects to them.
     refused_text: str | None = None

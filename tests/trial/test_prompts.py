@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from spectune.profiles.profile import Load, Request
 from spectune.trial.load import arrival_gaps
 from spectune.trial.privacy import hide_prompts, hide_secrets
-from spectune.trial.prompts import Feed, fit, split
+from spectune.trial.prompts import Feed, distinct_requests, fit, split
 
 
 def conversation(text, turns=1):
@@ -56,9 +56,10 @@ def test_a_short_secret_is_hidden_only_as_a_word():
 
 
 def test_one_stream_takes_turns_among_conversations_joined_part_way():
-    feed = Feed({n: conversation(n, 30) for n in range(10)}, "salt", width=6)
+    pool = {n: conversation(n, 30) for n in range(10)}
+    feed = Feed(pool, "salt", width=6)
     calls = []
-    for _ in range(feed.distinct_requests):
+    for _ in range(distinct_requests(pool, width=6)):
         calls.append(feed.take())
         feed.finish(calls[-1])
     assert [call.conversation for call in calls[:6]] == list(range(6))

@@ -107,3 +107,13 @@ def test_backends_are_read_as_each_platform_logs_them():
         "Using backend AttentionBackendEnum.TORCH_SDPA for vit attention",
     ]
     assert server_log.attention_backends(lines) == ["ROCM_ATTN", "TRITON_ATTN", "FLASH_ATTN", "FLASHINFER"]
+
+
+def test_an_eager_server_has_no_graphs_to_outgrow_or_give_up():
+    lines = [
+        "WARNING 01-02 08:10:04 [vllm.py:1703] Enforce eager set, disabling torch.compile and CUDAGraphs. "
+        "This is equivalent to setting -cc.mode=none -cc.cudagraph_mode=none",
+        "INFO 01-02 08:10:05 [core.py:133] Initializing a V1 LLM engine (v0.32.0) with config: "
+        "compilation_config={'max_cudagraph_capture_size': 0, 'local_cache_dir': None}",
+    ]
+    assert (server_log.graph_tokens(lines), server_log.graph_downgrades(lines)) == (None, [])

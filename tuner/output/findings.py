@@ -1,11 +1,12 @@
 """What the measurements say beside the answer, as sentences for the user."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from spectune.planning.plan import Plan
 from spectune.trial.limits import requests_to_judge, worst_miss
 from spectune.trial.prompts import LEAST_REPLY_TOKENS
-from spectune.trial.speed import gain, interval
+from spectune.trial.speed import gain, interval, requests_in_flight
 from spectune.trust.verdict import Judged
 
 
@@ -66,8 +67,41 @@ def _limit_warnings(plan: Plan, usable: Sequence[Judged], winner: Judged) -> Ite
 
 def notes(plan: Plan, ranking: Sequence[Judged], baseline: Judged) -> Iterator[str]:
     speculative = [judged for judged in ranking if judged.candidate.drafter]
-    if len(plan.loads) < 2 or not speculative:
-        return
+    if len(plan.loads) > 1 and speculative:
+        yield from _where_it_pays(plan, speculative, baseline)
+    yield from _beyond_graphs(plan, speculative, baseline)
+    yield from _graphs_given_up(speculative, baseline)
+
+
+def _beyond_graphs(plan: Plan, speculative: Sequence[Judged], baseline: Judged) -> Iterator[str]:
+    """A step verifies K + 1 tokens a request, and vLLM runs a step eagerly if no graph is that large."""
+    most_requests = plan.deployment.whole_number("max-num-seqs") or math.inf
+
+    def overflow(judged: Judged) -> int:
+        requests = math.ceil(min(max(map(requests_in_flight, judged.runs)), most_requests))
+        tokens = requests * (judged.candidate.length + 1)
+        return tokens if tokens > (judged.launch.measurement.graph_tokens or math.inf) else 0
+
+    affected = [judged for judged in speculative if not judged.candidate.is_schedule and overflow(judged)]
+    if affected and not overflow(baseline):
+        shortest = min(affected, key=lambda judged: judged.candidate.length)
+        yield (
+            f"From K={shortest.candidate.length} up, steps at the highest load outgrew vLLM's largest graph "
+            f"({shortest.launch.measurement.graph_tokens} tokens), which slows them. To try those lengths "
+            f"with graphs, add --max-cudagraph-capture-size {max(map(overflow, affected))} after `--`."
+        )
+
+
+def _graphs_given_up(speculative: Sequence[Judged], baseline: Judged) -> Iterator[str]:
+    told = set(baseline.launch.measurement.graph_downgrades)
+    for judged in speculative:
+        for warning in judged.launch.measurement.graph_downgrades:
+            if warning not in told:
+                told.add(warning)
+                yield f"vLLM gave up a graph mode for {judged.candidate.label}, which may slow it: {warning}"
+
+
+def _where_it_pays(plan: Plan, speculative: Sequence[Judged], baseline: Judged) -> Iterator[str]:
     pays = [
         any(interval([gain([judged.runs[level]], [run], plan.goal)]).low > 1 for judged in speculative)
         for level, run in enumerate(baseline.runs)

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from statistics import fmean
 
 from spectune.planning.plan import Plan
 from spectune.running.observations import observe
 from spectune.search.speed_model import predict
 from spectune.search_spaces.candidate import BASELINE, SCHEDULE_KEY, Candidate, Drafter
 from spectune.search_spaces.schedule import supports_schedule
-from spectune.trial.measurement import LoadRun
+from spectune.trial.speed import requests_in_flight
 from spectune.trust.verdict import Judged
 
 # vLLM carries the last range's K on to larger batches.
@@ -20,10 +19,10 @@ _LAST_BATCH_SIZE = 4096
 def propose_schedule(plan: Plan, launches: Sequence[Judged]) -> Candidate | None:
     """One for a study, and only a proposal: a schedule does not run like its parts, so it is measured."""
     if len(plan.loads) < 2 or any(
-        _is_schedule(j.candidate) and j.candidate != plan.incumbent for j in launches
+        j.candidate.is_schedule and j.candidate != plan.incumbent for j in launches
     ):
         return None
-    usable = [judged for judged in launches if judged.usable and not _is_schedule(judged.candidate)]
+    usable = [judged for judged in launches if judged.usable and not judged.candidate.is_schedule]
     measured = {judged.candidate.drafter.key for judged in usable if judged.candidate.drafter}
     drafters = [d for d in plan.space.drafters if d.key in measured and supports_schedule(d, plan.runtime)]
     failed = {judged.candidate for judged in launches if not judged.usable}
@@ -44,7 +43,7 @@ def propose_schedule(plan: Plan, launches: Sequence[Judged]) -> Candidate | None
         return None
     drafter, lengths = best
     runs = next(judged.runs for judged in usable if judged.candidate.drafter == drafter)
-    ranges = batch_ranges([_batch_size(run) for run in runs], lengths)
+    ranges = batch_ranges([requests_in_flight(run) for run in runs], lengths)
     if len(ranges) < 2:
         return None
     return Candidate(drafter.with_options({SCHEDULE_KEY: ranges}), max(length for *_, length in ranges))
@@ -60,15 +59,6 @@ def _speedups_at(
         candidate: forecast.speedup for candidate, forecast in predict(drafters, observations).items()
     }
     return predicted | {candidate: score / scores[BASELINE] for candidate, score in scores.items()}
-
-
-def _is_schedule(candidate: Candidate) -> bool:
-    return candidate.drafter is not None and SCHEDULE_KEY in candidate.drafter.options
-
-
-def _batch_size(run: LoadRun) -> float:
-    """For arrivals, by Little's law."""
-    return run.load.concurrency or (run.load.request_rate or 0) * fmean(s.e2e_ms / 1000 for s in run.samples)
 
 
 def batch_ranges(batch_sizes: Sequence[float], lengths: Sequence[int]) -> list[list[int]]:

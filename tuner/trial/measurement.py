@@ -119,6 +119,10 @@ class Measurement:
     tight_requests: list[tuple[int, int, int]] = field(default_factory=list)
     kv_cache_tokens: int | None = None
     attention_backends: list[str] = field(default_factory=list)
+    #: The most tokens that a step can have and still run as a captured graph. None without graphs.
+    graph_tokens: int | None = None
+    #: vLLM's warnings that it gave up a graph mode.
+    graph_downgrades: list[str] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
     gpu_memory_held: bool = False
     began_at: float = field(default_factory=time.time)

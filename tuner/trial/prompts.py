@@ -84,14 +84,13 @@ class Feed:
 
     def __init__(self, pool: Pool, first_salt: str, width: int = 0) -> None:
         self._pool, self._width = pool, min(width, len(pool))
-        self._joined_at = {n: random.Random(n).randrange(len(pool[n])) for n in itertools.islice(pool, width)}
+        self._joined_at = _first_turns(pool, width)
         #: To send beforehand, so that the prefix cache holds the history of those conversations.
         self.primers = [
             Call(number, turn - 1, with_params(pool[number][turn - 1], max_tokens=1), first_salt)
             for number, turn in self._joined_at.items()
             if turn
         ]
-        self.distinct_requests = sum(map(len, pool.values())) - sum(self._joined_at.values())
         self._open = self._opened = 0
         self._ready: deque[Call] = deque()
         self._openings = self._open_conversations(first_salt)
@@ -119,6 +118,15 @@ class Feed:
             self._ready.append(replace(call, turn=call.turn + 1, request=conversation[call.turn + 1]))
         else:
             self._open -= 1
+
+
+def _first_turns(pool: Pool, width: int) -> dict[int, int]:
+    return {n: random.Random(n).randrange(len(pool[n])) for n in itertools.islice(pool, width)}
+
+
+def distinct_requests(pool: Pool, width: int) -> int:
+    """How many requests a feed hands out before it replays one."""
+    return sum(map(len, pool.values())) - sum(_first_turns(pool, width).values())
 
 
 def open_conversations(load: Load) -> int:

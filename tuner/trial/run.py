@@ -23,7 +23,7 @@ from spectune.trial.goal import Goal
 from spectune.trial.load import Exchange, LoadDriver
 from spectune.trial.measurement import Failure, LoadRun, Measurement, TrialError
 from spectune.trial.privacy import hide_prompts
-from spectune.trial.prompts import Feed, Pool, fit, open_conversations
+from spectune.trial.prompts import Pool, distinct_requests, fit, open_conversations
 from spectune.trial.scoring import sample_probes, score_replies
 from spectune.trial.server import Server, ServerSpec
 from spectune.trial.stopping import Effort, StopRule
@@ -139,8 +139,11 @@ class _Trial:
         spec, measurement = self._spec, self._measurement
         measurement.max_model_len = await server.wait_until_ready(client, spec.start_timeout_s)
         self._enter("warm-up")
-        measurement.kv_cache_tokens = server_log.kv_cache_tokens(list(server.lines))
-        measurement.attention_backends = server_log.attention_backends(list(server.lines))
+        start_up = list(server.lines)
+        measurement.kv_cache_tokens = server_log.kv_cache_tokens(start_up)
+        measurement.attention_backends = server_log.attention_backends(start_up)
+        measurement.graph_tokens = server_log.graph_tokens(start_up)
+        measurement.graph_downgrades = server_log.graph_downgrades(start_up)
         client.has_chat_template = await has_chat_template(client)
         warm_up, pools = await self._fit_prompts(client, measurement.max_model_len)
 
@@ -184,7 +187,7 @@ class _Trial:
             spec.goal,
             spec.effort,
             seconds=min(seconds, 0.5 * self._seconds_left / (len(spec.loads) - level)),
-            distinct_requests=Feed(pool, "", open_conversations(spec.loads[level])).distinct_requests,
+            distinct_requests=distinct_requests(pool, open_conversations(spec.loads[level])),
             rival=spec.rival[level] if spec.rival else None,
             rival_speculates=spec.rival_speculates,
             may_replay=spec.may_replay,

@@ -42,7 +42,7 @@ class Server:
         self.api_key = secrets.token_hex(16) if spec.needs_api_key else None
         self.lines: deque[str] = deque(maxlen=_KEPT_LINES)
         self._secrets = (*spec.secrets, *filter(None, [self.api_key]))
-        port = _free_port()
+        port = free_port()
         self.url = f"http://127.0.0.1:{port}"
 
         config = scratch / "vllm.yaml"
@@ -119,7 +119,7 @@ class Server:
         return Failure(failure.cause, hide_secrets(failure.detail, self._secrets))
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return int(probe.getsockname()[1])

@@ -29,6 +29,10 @@ _BACKEND = re.compile(
     r"Using (?:AttentionBackendEnum\.)?([A-Z][A-Z\d_]+) (?:attention )?backend(?! for)"
     r"|Overriding with ([A-Z][A-Z\d_]+) out of"
 )
+_GRAPH_TOKENS = re.compile(r"Initializing a V1 LLM engine.*'max_cudagraph_capture_size': (\d+)")
+_GRAPH_DOWNGRADE = re.compile(
+    r"\bWARNING\b.*(?:(?:[Ss]etting|Overriding) cudagraph_mode|graphs\. Overriding to)"
+)
 
 
 def plain(line: str) -> str:
@@ -56,3 +60,11 @@ def kv_cache_tokens(lines: Sequence[str]) -> int | None:
 def attention_backends(lines: Sequence[str]) -> list[str]:
     """In the order logged: the target's, then a draft's if it differs."""
     return list(dict.fromkeys(match[1] or match[2] for line in lines if (match := _BACKEND.search(line))))
+
+
+def graph_tokens(lines: Sequence[str]) -> int | None:
+    return next((int(match[1]) or None for line in lines if (match := _GRAPH_TOKENS.search(line))), None)
+
+
+def graph_downgrades(lines: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(_PREFIX.sub("", line) for line in lines if _GRAPH_DOWNGRADE.search(line)))
