@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 from spectune.errors import InputError
@@ -13,7 +14,7 @@ from spectune.planning.site import Site, survey
 from spectune.profiles.loading import load_profile
 from spectune.profiles.profile import Load, Profile
 from spectune.profiles.units import parse_limit, parse_loads
-from spectune.search_spaces.candidate import Candidate, Drafter
+from spectune.search_spaces.candidate import BASELINE, SCHEDULE_KEY, Candidate, Drafter
 from spectune.search_spaces.checkpoint import local_folder, open_checkpoint
 from spectune.search_spaces.discovery import build_space
 from spectune.search_spaces.incumbent import drafter_from_config
@@ -67,8 +68,21 @@ class Plan:
         """A folder can hold launches from a space that the user has since narrowed, or of an older draft."""
         if candidate.drafter is None or candidate == self.incumbent:
             return True
-        same = (d for d in self.space.drafters if d.checkpoint == candidate.drafter.checkpoint)
-        return any(candidate.length in drafter.lengths for drafter in same)
+        options = {name: value for name, value in candidate.drafter.options.items() if name != SCHEDULE_KEY}
+        key = replace(candidate.drafter, options=options).key
+        drafters = (*self.space.drafters, *filter(None, [(self.incumbent or BASELINE).drafter]))
+        return any(
+            form.key == key
+            for drafter in drafters
+            if drafter.checkpoint == candidate.drafter.checkpoint and candidate.length in drafter.lengths
+            for form in _forms(drafter)
+        )
+
+
+def _forms(drafter: Drafter) -> Iterator[Drafter]:
+    """Every set of options that a search can launch a drafter with."""
+    for fallback, variant in product(({}, *drafter.fallbacks), ({}, *drafter.variants)):
+        yield drafter.with_options({**fallback, **variant})
 
 
 def remembers_replies(drafter: Drafter) -> bool:
