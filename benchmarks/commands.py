@@ -2,8 +2,9 @@
 
     python benchmarks/commands.py
 
-Each time is the median of --repeats new processes, after one unmeasured run. `ratio` is the time of
-`spectune --help` over that of `python -c "import optuna, pandas"`, so lower is better.
+Each time is the median of --repeats new processes, after one unmeasured run that compiles the bytecode, as
+an install does. `ratio` is the time of `spectune --help` over that of `python -c "import optuna, pandas"`,
+so lower is better.
 
 `export` and `report` read made-up results of 7 and of 500 trials. `plan` gets a space of 7 or of 500
 candidates, with local checkpoints and the stand-in vLLM, so neither the Hub nor vLLM's own start-up is in
@@ -79,12 +80,13 @@ def main() -> None:
         for size in ("small", "large"):
             study = Study(Path(scratch, size))
             commands |= {f"{n}, {size}": c for n, c in study_commands(study, large=size == "large").items()}
+        env = {**study.env, "PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{scratch}/bytecode"}
         seconds = {}
         for name, command in commands.items():
-            seconds[name] = median([run(command, study.env)[0] for _ in range(1 + repeats)][1:])
+            seconds[name] = median([run(command, env)[0] for _ in range(1 + repeats)][1:])
             print(f"{name:24}{seconds[name]:6.2f} s", flush=True)
         slowest = max((name for name in seconds if not name.startswith("import")), key=seconds.__getitem__)
-        worst = {"command": slowest, **explain(commands[slowest], study.env)}
+        worst = {"command": slowest, **explain(commands[slowest], env)}
     ratio = seconds["--help"] / seconds["import optuna, pandas"]
     print(harness.as_json({"seconds": seconds, "worst": worst, "ratio": ratio}))
 
