@@ -151,7 +151,7 @@ def _fit(
         log_evidence=logsumexp(log_likelihood, axis=1),
         cumulative_odds=np.cumsum(softmax(log_likelihood, axis=1), axis=1),
         means=(mean_tokens - costs + surprise @ gain[:, None]).reshape(priors.TARGET_CURVES, -1, count),
-        covariance_factors=np.linalg.cholesky(speed @ prior @ speed.T - link @ gain),
+        covariance_factors=np.asarray(np.linalg.cholesky(speed @ prior @ speed.T - link @ gain), float),
     )
 
 
