@@ -29,6 +29,8 @@ class Drafter:
     fallbacks: tuple[Mapping[str, Any], ...] = ()
     #: For a draft in a local folder, which has no revision: changes when its files do.
     fingerprint: str | None = None
+    #: What tells it from another drafter of the space that would have the same label.
+    distinction: str = ""
 
     @property
     def key(self) -> str:
@@ -42,7 +44,7 @@ class Drafter:
     @property
     def label(self) -> str:
         options = (f"{name}={value}" for name, value in self.options.items())
-        return " ".join(filter(None, [self.method, self.draft, *options]))
+        return " ".join(filter(None, [self.method, self.draft, *options, self.distinction]))
 
     def with_options(self, changes: Mapping[str, Any]) -> "Drafter":
         return replace(self, options={**self.options, **changes}, variants=(), fallbacks=())
@@ -58,6 +60,11 @@ class Candidate:
     @property
     def key(self) -> str:
         return f"{self.drafter.key}:{self.length}" if self.drafter else "baseline"
+
+    @property
+    def drafter_key(self) -> str | None:
+        """Compare this, not drafters: a stored one keeps the lengths of the space that it came from."""
+        return self.drafter.key if self.drafter else None
 
     @property
     def label(self) -> str:

@@ -123,4 +123,22 @@ def _gather(verdicts: Sequence[Verdict], runtime: Runtime) -> Space:
                 )
         first = drafters.get(drafter.key, drafter)
         drafters[drafter.key] = replace(first, lengths=tuple(sorted({*first.lengths, *drafter.lengths})))
-    return Space(tuple(drafters.values()), tuple(dict.fromkeys(skipped)), notes=tuple(dict.fromkeys(notes)))
+    return Space(
+        _told_apart(drafters.values()), tuple(dict.fromkeys(skipped)), notes=tuple(dict.fromkeys(notes))
+    )
+
+
+def _told_apart(drafters: Collection[Drafter]) -> tuple[Drafter, ...]:
+    """A label leaves out the revision and the server's settings, unless only they differ."""
+
+    def settings(drafter: Drafter) -> list[str]:
+        named = {"revision": drafter.revision, **drafter.server_args, **drafter.env}
+        return [f"{name}={value}" for name, value in named.items() if value is not None]
+
+    shared: dict[str, set[str]] = {}
+    for drafter in drafters:
+        shared.setdefault(drafter.label, set(settings(drafter))).intersection_update(settings(drafter))
+    return tuple(
+        replace(d, distinction=" ".join(word for word in settings(d) if word not in shared[d.label]))
+        for d in drafters
+    )

@@ -90,7 +90,7 @@ def test_a_winner_that_crashes_gives_way_to_the_runner_up():
 
 
 def test_wrong_output_in_confirmation_rules_out_the_drafter_at_every_length():
-    shorter = replace(A, length=2)
+    shorter = candidate("a", 2)
     machine = SimulatedMachine(1, {A: 2.2, shorter: 1.9, B: 1.5})
     corrupt = reply_scores(machine.rng, range(4), 0.0, corrupt_share=0.3)
     assert decide(machine, fresh=changing(machine, A, scores=corrupt)).candidate == B

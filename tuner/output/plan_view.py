@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from spectune.output.flags import command_line
+from spectune.output.verdict import count
 from spectune.planning.plan import Plan
 from spectune.search.launches import expected_launches
 from spectune.search_spaces.candidate import Drafter
@@ -48,6 +49,7 @@ def plan_as_lines(plan: Plan) -> list[str]:
     sample = " (only a sample: give your own traffic with --profile)" if profile.is_sample else ""
     temperatures = ", ".join(f"{temperature:g}" for temperature in plan.temperatures[:6])
     loads = " and ".join(load.label for load in plan.loads)
+    conversations = count(len(profile.conversations), "conversation")
     low, high = launch_range(plan)
     launches = f"{low if low == high else f'{low} to {high}'}, with baseline and confirmation"
     sections = {
@@ -63,7 +65,7 @@ def plan_as_lines(plan: Plan) -> list[str]:
         f"Model:    {plan.target.name}",
         f"Hardware: {device}; vLLM {machine.vllm_version}",
         f"Traffic:  {profile.name}{sample}",
-        f"          {len(profile.conversations)} conversations at {loads}, temperature {temperatures}",
+        f"          {conversations} at {loads}, temperature {temperatures}",
         f"Goal:     {', '.join([plan.goal.objective, *(limit.label for limit in plan.goal.limits)])}",
         *([f"Now:      {plan.incumbent.label}"] if plan.incumbent else []),
         *(

@@ -68,11 +68,12 @@ class Plan:
         """A folder can hold launches from a space that the user has since narrowed, or of an older draft."""
         if candidate.drafter is None or candidate == self.incumbent:
             return True
+        # A schedule that the search built is allowed where its drafter is.
         options = {name: value for name, value in candidate.drafter.options.items() if name != SCHEDULE_KEY}
-        key = replace(candidate.drafter, options=options).key
+        keys = (candidate.drafter.key, replace(candidate.drafter, options=options).key)
         drafters = (*self.space.drafters, *filter(None, [(self.incumbent or BASELINE).drafter]))
         return any(
-            form.key == key
+            form.key in keys
             for drafter in drafters
             if drafter.checkpoint == candidate.drafter.checkpoint and candidate.length in drafter.lengths
             for form in _forms(drafter)

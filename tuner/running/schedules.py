@@ -23,7 +23,7 @@ def propose_schedule(plan: Plan, launches: Sequence[Judged]) -> Candidate | None
     ):
         return None
     usable = [judged for judged in launches if judged.usable and not judged.candidate.is_schedule]
-    measured = {judged.candidate.drafter.key for judged in usable if judged.candidate.drafter}
+    measured = {judged.candidate.drafter_key for judged in usable}
     drafters = [d for d in plan.space.drafters if d.key in measured and supports_schedule(d, plan.runtime)]
     failed = {judged.candidate for judged in launches if not judged.usable}
     speedups = [_speedups_at(level, plan, drafters, usable) for level in range(len(plan.loads))]
@@ -42,7 +42,7 @@ def propose_schedule(plan: Plan, launches: Sequence[Judged]) -> Candidate | None
     if best is None:
         return None
     drafter, lengths = best
-    runs = next(judged.runs for judged in usable if judged.candidate.drafter == drafter)
+    runs = next(judged.runs for judged in usable if judged.candidate.drafter_key == drafter.key)
     ranges = batch_ranges([requests_in_flight(run) for run in runs], lengths)
     if len(ranges) < 2:
         return None

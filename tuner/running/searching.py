@@ -121,13 +121,13 @@ class SearchLoop:
         leader = standings.leader
         # A leader that misses the latency limits can lose to a slower candidate. The incumbent is never cut.
         if leader and copes(leader.runs, plan.goal) and candidate != plan.incumbent:
-            checked = [j.candidate.drafter for j in standings.judged if j.output_check == "passed"]
+            checked = [j.candidate.drafter_key for j in standings.judged if j.output_check == "passed"]
             spec = replace(
                 spec,
                 rival=tuple(leader.runs),
                 rival_speculates=leader.candidate != BASELINE,
                 # A drafter's first launch is always checked, or a fault would pass for slowness.
-                check_if_pruned=candidate.drafter not in checked,
+                check_if_pruned=candidate.drafter_key not in checked,
             )
         self._launcher.start(candidate, SEARCH_STAGE, spec, candidate.label)
 

@@ -79,7 +79,7 @@ class Ledger:
             origin,
             drafter,
             measured=tuple(o for o in self.launches_of(drafter) if o.measured),
-            in_flight=tuple(c for c in self.in_flight if c.drafter and c.drafter.key == drafter.key),
+            in_flight=tuple(c for c in self.in_flight if c.drafter_key == drafter.key),
             open=tuple(filter(self.is_new, candidates)),
         )
 

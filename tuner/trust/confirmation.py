@@ -74,7 +74,9 @@ class Confirmation:
 
     def _is_condemned(self, candidate: Candidate) -> bool:
         """What is wrong with a drafter's output at one length is wrong at the others."""
-        own = (key for key in self._fresh if candidate.drafter and key[0].drafter == candidate.drafter)
+        own = (
+            key for key in self._fresh if candidate.drafter and key[0].drafter_key == candidate.drafter_key
+        )
         return any(self._judged(*key).status == "rejected" for key in own)
 
     def _current(self) -> Candidate:
