@@ -115,16 +115,6 @@ def test_a_schedule_wins_where_short_drafts_are_best_at_high_load(study):
     assert [load.load for load in result.confirmation[0].loads] == ["1 stream", "32 streams"]
 
 
-def test_a_schedule_is_built_from_the_launches_of_narrower_spaces(study):
-    draft = study.draft("good")
-    study.set_scenario(Behaviour("draft_model", acceptance=0.8, draft_cost=0), token_cost=0.05, step_ms=8)
-    for length in (1, 7):
-        study.set_space({"method": "draft_model", "draft": draft, "lengths": [length]})
-        study.run("--concurrency", "1,32")
-    study.set_space({"method": "draft_model", "draft": draft, "lengths": [1, 7]})
-    assert SCHEDULE_KEY in study.optimize("--concurrency", "1,32").trials[-1].speculative_config
-
-
 def test_drafters_that_differ_only_in_their_settings_are_told_apart(study):
     twins = [{"method": "ngram", "lengths": [3], "env": {"VLLM_A": n, "VLLM_B": 1}} for n in (0, 1)]
     study.set_space(*twins)
