@@ -34,6 +34,8 @@ class RayCluster:
         home = Path(self._home.name)
         # Without this file Ray asks the clouds' metadata servers where it is, even with reports turned off.
         (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+        # A developer's RAY_ADDRESS must not lead `auto` to another cluster.
+        env = {name: value for name, value in env.items() if not name.startswith("RAY_")}
         self.env = {**env, **_PRIVATE_CLUSTER, "HOME": str(home), "RAY_TMPDIR": str(home)}
         self.address = None
         self._holder = subprocess.Popen(
@@ -44,9 +46,9 @@ class RayCluster:
             text=True,
         )
 
-    def add_node(self, path, gpus):
+    def add_node(self, path, gpus, **variables):
         """`path` finds the node's `amd-smi`, and Ray is given only `gpus`. Returns the node's raylet."""
-        env = {"PATH": path, "CUDA_VISIBLE_DEVICES": ",".join(map(str, gpus))}
+        env = {"PATH": path, "CUDA_VISIBLE_DEVICES": ",".join(map(str, gpus)), **variables}
         print(json.dumps([env, len(gpus)]), file=self._holder.stdin, flush=True)
         self.address, raylet = json.loads(self._holder.stdout.readline())
         return psutil.Process(raylet)
@@ -71,9 +73,11 @@ def _hold_cluster():
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     cluster = Cluster()
+    inherited = dict(os.environ)
     for line in sys.stdin:
         env, gpus = json.loads(line)
-        os.environ.update(env)
+        os.environ.clear()
+        os.environ.update({**inherited, **env})
         node = cluster.add_node(
             node_ip_address="127.0.0.1",
             num_cpus=gpus,

@@ -45,6 +45,29 @@ def test_the_next_launch_waits_for_the_memory(study):
     assert (process.wait(60), len(study.launches)) == (0, 2)
 
 
+def test_a_gpu_that_another_program_takes_mid_run_is_left_out(study):
+    study.env["PATH"] = Machine([FakeGpu()] * 3).install(study.root / "bin")
+    study.set_scenario(Behaviour("ngram", acceptance=0.1, draft_cost=1), start_delay_s=2)
+    process = study.start("--concurrency", "1")
+    wait_until(lambda: study.launches)
+    Machine([FakeGpu(), FakeGpu(), FakeGpu(used_mib=100_000)]).install(study.root / "bin")
+    assert process.wait(60) == 0
+    [warning] = (warning for warning in study.result.warnings if "taken" in warning)
+    assert warning.startswith("GPU 2 was taken")
+
+
+def test_nothing_is_launched_on_a_gpu_that_was_taken_during_the_downloads(study):
+    planned, later = study.root / "planned", study.root / "later"
+    study.env["PATH"] = Machine([FakeGpu()] * 2).install(planned)
+    Machine([FakeGpu(used_mib=100_000), FakeGpu()]).install(later)
+    tool = planned / "amd-smi"
+    changes_after_listing = f'\n[ "$1" != metric ] || cp {later}/amd-smi.json {planned}\n'
+    tool.write_text(tool.read_text().replace("exec ", "") + changes_after_listing)
+    study.set_scenario(Behaviour("ngram", acceptance=0.1, draft_cost=1))
+    study.run("--concurrency", "1")
+    assert [launch["env"]["HIP_VISIBLE_DEVICES"] for launch in study.launches] == ["1", "1"]
+
+
 @settings(derandomize=True)
 @given(st.lists(st.tuples(st.floats(0.1, 8000), st.integers(0, 8)), min_size=1, max_size=5))
 def test_schedule_ranges_start_at_one_and_neither_overlap_nor_repeat(levels):

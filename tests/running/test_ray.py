@@ -1,13 +1,16 @@
 import contextlib
 import ipaddress
+import json
 import signal
 import socket
+import subprocess
+import sys
 
 import psutil
 import pytest
 
 from tests.ray_cluster import RayCluster
-from tests.stand_in.scenario import Behaviour
+from tests.stand_in.scenario import COMMAND, Behaviour
 from tests.stand_in.smi import FakeGpu, Machine
 from tests.studies import wait_until
 
@@ -107,10 +110,85 @@ def test_no_server_on_any_node_outlives_spectune(study, cluster, number):
     assert "Traceback" not in (study.root / "output.txt").read_text()
 
 
+def test_auto_finds_the_cluster_of_this_machine(study, cluster):
+    plan = study.run("--ray", "auto", verb="plan").stdout
+    assert plan == study.run("--ray", cluster.address, verb="plan").stdout
+    assert "MI300X" in plan
+
+
+@pytest.fixture
+def empty_cluster(study):
+    with contextlib.closing(RayCluster(study.env)) as cluster:
+        study.env = cluster.env
+        yield cluster
+
+
+def test_a_server_gets_the_variables_that_are_exported_and_the_secrets_of_its_node(study, empty_cluster):
+    own = {"VLLM_ROCM_USE_AITER": "1", "VLLM_API_KEY": "key-of-the-node", "HF_TOKEN": "hf_of_the_node"}
+    empty_cluster.add_node(Machine().install(study.root / "bin"), ["0"], **own)
+    vllm = study.root / "vllm"
+    vllm.write_text(f'#!/bin/sh\necho "threads=$OMP_NUM_THREADS token=$HF_TOKEN"\nexec {COMMAND} "$@"\n')
+    vllm.chmod(0o755)
+    study.set_scenario(Behaviour("ngram", acceptance=0.1, draft_cost=1))
+    study.env["NCCL_MIN_NCHANNELS"] = "112"
+    done = study.run(*on(empty_cluster), "--vllm", vllm, "--json")
+
+    assert "sets VLLM_ROCM_USE_AITER, which trials will not get" in " ".join(json.loads(done.stdout)["notes"])
+    baseline, given = study.result.trials[0], study.launches[0]["env"]
+    assert baseline.env["NCCL_MIN_NCHANNELS"] == given["NCCL_MIN_NCHANNELS"] == "112"
+    assert "VLLM_ROCM_USE_AITER" not in baseline.env | given
+    threads = study.env.get("OMP_NUM_THREADS", "")
+    assert f"threads={threads} token=[secret]" in (study.out / baseline.log).read_text()
+
+
+_OTHER_JOB = """
+import ray, sys, time
+ray.init(sys.argv[1])
+print(flush=True)
+input()
+hold = ray.remote(num_gpus=1, num_cpus=0)(lambda: time.sleep(600)).remote()
+input()
+"""
+
+
+@pytest.mark.parametrize("ending", ["budget", "interrupt"])
+def test_a_trial_that_waits_behind_another_job_says_so_and_can_end(study, empty_cluster, ending):
+    empty_cluster.add_node(Machine().install(study.root / "bin"), ["0"])
+    study.set_scenario(Behaviour("ngram", acceptance=0.1, draft_cost=1))
+    command = [sys.executable, "-c", _OTHER_JOB, empty_cluster.address]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=study.env, **pipes) as other:
+        other.stdout.readline()
+        process = study.start(*on(empty_cluster), *(["--budget", "45s"] if ending == "budget" else []))
+        try:
+            wait_until(lambda: study.launches)
+            print(file=other.stdin, flush=True)
+            wait_until(lambda: "waiting for Ray" in (study.root / "output.txt").read_text())
+            if ending == "interrupt":
+                process.send_signal(signal.SIGINT)
+            assert process.wait(90) == (0 if ending == "budget" else 130)
+        finally:
+            process.kill()
+            print(file=other.stdin, flush=True)
+    assert (len(study.launches), study.result.finished) == (1, ending == "budget")
+
+
 def test_nodes_that_cannot_run_vllm_say_why(study, cluster):
     error = study.run(*on(cluster), "--vllm", study.root / "no-such-vllm", verb="plan", status=2).stderr
     assert "No Ray node can run a server" in error
     assert "no-such-vllm" in error
+
+
+def test_a_port_that_is_not_rays_is_given_up(study, empty_cluster):
+    study.env["RAY_AUTH_MODE"] = "disabled"
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        address = f"127.0.0.1:{other.getsockname()[1]}"
+        process = study.start("--ray", address)
+        try:
+            assert process.wait(120) == 2
+        finally:
+            process.kill()
+    assert f"Cannot join the Ray cluster at {address}" in (study.root / "output.txt").read_text()
 
 
 def test_a_dead_address_is_refused(study):

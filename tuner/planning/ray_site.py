@@ -10,7 +10,19 @@ from dataclasses import replace
 from typing import Any
 
 from spectune.errors import InputError
+from spectune.planning.deployment import read_deployment
 from spectune.planning.site import Site, survey
+
+# Ray reads these as it is imported.
+_RAY_SETTINGS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Otherwise a wrong port, or a dead cluster that `auto` finds, is tried for many minutes.
+    "RAY_NUM_REDIS_GET_RETRIES": "1",
+    "RAY_py_gcs_connect_timeout_s": "10",
+}
+# Despite log_to_driver=False, a dying node's log is printed to standard output, where --json goes.
+_SKIP_EVERY_LINE = {"RAY_DEDUP_LOGS": "1", "RAY_DEDUP_LOGS_SKIP_REGEX": "^"}
+os.environ.update({**_RAY_SETTINGS, **os.environ, **_SKIP_EVERY_LINE})
 
 try:
     import ray
@@ -37,13 +49,10 @@ def _connect(address: str) -> None:
         if "://" in host or not host or not port.isdecimal():
             raise InputError("--ray takes the head node's HOST:PORT, or `auto` on a node of the cluster.")
         try:
-            # Ray itself keeps trying a dead address for many minutes.
+            # Quicker than Ray at finding a dead address, and it names the cause.
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
         except (OSError, OverflowError) as error:
             raise InputError(f"No Ray cluster answers at {address} ({error}). Check `ray status`.") from None
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    # Ray prints a dying node's own log to standard output, where --json goes, and has no public switch.
-    ray._private.worker._worker_logs_enabled = False
     on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
         ray.init(
@@ -53,11 +62,21 @@ def _connect(address: str) -> None:
             ignore_reinit_error=True,
             runtime_env={"env_vars": _WORKER_ENV},
         )
-    except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+    except ray.exceptions.RayError as error:
         raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from None
+    except (OSError, RuntimeError, ValueError) as error:
+        raise InputError(
+            f"Cannot join the Ray cluster at {address}: {str(error).rstrip('.')}. Run spectune on one of its "
+            "nodes, and give the port of `ray start --head` (6379 by default), not the dashboard's."
+        ) from None
     # Ray puts in a handler of its own, which exits without saying how to resume.
     if on_sigterm is not None and signal.getsignal(signal.SIGTERM) != on_sigterm:
         signal.signal(signal.SIGTERM, on_sigterm)
+
+
+def _survey_node(vllm_command: str, gpus_per_server: int) -> tuple[Site, set[str]]:
+    """Also the names of the node's own variables for vLLM."""
+    return survey(vllm_command, None, gpus_per_server), set(read_deployment("", ()).env)
 
 
 def survey_cluster(address: str, vllm_command: str, gpus_per_server: int) -> Site:
@@ -67,7 +86,7 @@ def survey_cluster(address: str, vllm_command: str, gpus_per_server: int) -> Sit
     gpus = gpus_per_server if any(node["Resources"].get("GPU") for node in nodes) else 0
     nodes = sorted((n for n in nodes if n["Resources"].get("GPU", 0) >= gpus), key=lambda n: n["NodeID"])
     surveys = [
-        on_node(survey, node["NodeID"], gpus).remote(vllm_command, None, gpus_per_server) for node in nodes
+        on_node(_survey_node, node["NodeID"], gpus).remote(vllm_command, gpus_per_server) for node in nodes
     ]
     ray.wait(surveys, num_returns=len(surveys), timeout=_SURVEY_TIMEOUT_S)
 
@@ -75,12 +94,17 @@ def survey_cluster(address: str, vllm_command: str, gpus_per_server: int) -> Sit
     notes = []
     for node, pending in zip(nodes, surveys, strict=True):
         try:
-            site = ray.get(pending, timeout=0)
+            site, variables = ray.get(pending, timeout=0)
         except ray.exceptions.RayError as error:
             ray.cancel(pending)
             why = "it is busy" if isinstance(error, TimeoutError) else getattr(error, "cause", error)
             notes.append(f"Ray node {node['NodeManagerAddress']} is left out: {why}")
             continue
+        if ignored := ", ".join(sorted(variables - read_deployment("", ()).env.keys())):
+            notes.append(
+                f"Ray node {node['NodeManagerAddress']} sets {ignored}, which trials will not get. "
+                "To have a variable measured and exported, set it where spectune runs."
+            )
         count = int(min(node["Resources"]["GPU"] // gpus, node["Resources"]["CPU"])) if gpus else 1
         places = (replace(site.places[0], ray_node=node["NodeID"]),) * count
         alike[site.machine.model_dump_json()].append(replace(site, places=places))

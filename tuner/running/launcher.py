@@ -6,8 +6,10 @@ import threading
 from dataclasses import replace
 from pathlib import Path
 
+from spectune.errors import InputError
 from spectune.output.export import render_config
 from spectune.output.progress import Progress
+from spectune.planning.gpus import choose_groups, list_gpus
 from spectune.planning.plan import Plan, remembers_replies
 from spectune.planning.site import Place
 from spectune.running.budget import Budget
@@ -32,6 +34,7 @@ class Launcher:
         self.warnings: list[str] = []
         self._running: dict[int, tuple[Place, RunningTrial, threading.Thread]] = {}
         self._finished: queue.SimpleQueue[Launch | BaseException] = queue.SimpleQueue()
+        self._give_up_taken_groups()
 
     @property
     def in_flight(self) -> int:
@@ -73,12 +76,14 @@ class Launcher:
         trial = start_trial(place, spec, log, self._folder_lock)
 
         def follow() -> None:
+            phase = "launch"
             try:
                 for event in trial.events():
                     if isinstance(event, Measurement):
                         self._finished.put(Launch(number, stage, candidate, event))
-                    elif event != "launch":
-                        self._progress.phase(number, label, event)
+                    elif event != phase:
+                        phase = event
+                        self._progress.phase(number, label, phase)
             except BaseException as error:
                 self._finished.put(error)
 
@@ -102,17 +107,34 @@ class Launcher:
         if cause != "out_of_time":
             self._history.add(launch)
         place, _, _ = self._running.pop(launch.number)
+        self._give_up_taken_groups()
         if launch.measurement.gpu_memory_held and self._budget.seconds_left > 0:
-            indices = ",".join(str(gpu.index) for gpu in place.gpus)
-            self.warnings.append(
-                f"GPU {indices} kept its memory after launch {launch.number}, so it was not reused."
-            )
+            self._warn(f"{_name(place)} kept its memory after launch {launch.number}, so it was not reused.")
         elif cause == "node_lost":
             self.free = [other for other in self.free if other.ray_node != place.ray_node]
         else:
             # At the front, so that the launches of a confirmation follow each other on the same GPUs.
             self.free.insert(0, place)
         return launch
+
+    def _give_up_taken_groups(self) -> None:
+        """A server that shared its GPUs would be slow or out of memory, and its candidate would be blamed."""
+        idle = [place for place in self.free if place.gpus and place.ray_node is None]
+        try:
+            gpus = list_gpus() if idle else []
+        except InputError:
+            # A driver that is recovering from a crashed server can fail a query.
+            return
+        for place in idle:
+            try:
+                choose_groups(gpus, _indices(place), len(place.gpus))
+            except InputError:
+                self.free.remove(place)
+                self._warn(f"{_name(place)} was taken by another program, so it was left out from then on.")
+
+    def _warn(self, warning: str) -> None:
+        self.warnings.append(warning)
+        self._progress.say(f"Warning: {warning}")
 
     def abandon_all(self) -> None:
         if self._running:
@@ -126,6 +148,15 @@ class Launcher:
             launch = self._finished.get()
             if isinstance(launch, Launch) and launch.measurement.failure is None:
                 self._history.add(launch)
+
+
+def _indices(place: Place) -> str:
+    return ",".join(str(gpu.index) for gpu in place.gpus)
+
+
+def _name(place: Place) -> str:
+    # Ray assigns GPUs anew to each trial, so those of the place are only alike.
+    return "A GPU on Ray" if place.ray_node else f"GPU {_indices(place)}"
 
 
 def allotted_cpus() -> int:

@@ -1,12 +1,18 @@
 """The same trial, on a Ray node."""
 
+import math
+import os
 import tempfile
+import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
+import psutil
 import ray
 
 from spectune.errors import InputError
+from spectune.planning.deployment import read_deployment
 from spectune.planning.gpus import choose_groups, list_gpus
 from spectune.planning.ray_site import on_node
 from spectune.planning.site import Place
@@ -14,10 +20,30 @@ from spectune.running.places import placed
 from spectune.trial.isolated import TrialProcess
 from spectune.trial.measurement import Failure, Measurement
 from spectune.trial.run import TrialSpec
+from spectune.trial.server import ServerSpec
+
+_USUAL_WAIT_S = 10
 
 
-def _run_on_node(place: Place, spec: TrialSpec) -> Iterator[tuple[str | Measurement, bytes]]:
+def _adopt_node(server: ServerSpec) -> ServerSpec:
+    """Takes the node's secrets, and removes from this worker's environment what no export would have."""
+    node = read_deployment("", ())
+    for name in node.env:
+        del os.environ[name]
+    # Ray sets this to the task's one CPU, unless the worker was started with it. vLLM would obey.
+    if "OMP_NUM_THREADS" not in psutil.Process().environ():
+        os.environ.pop("OMP_NUM_THREADS", None)
+    return replace(
+        server,
+        needs_api_key=server.needs_api_key or "VLLM_API_KEY" in node.secret_variables,
+        secrets=(*server.secrets, *node.secret_values),
+    )
+
+
+def _run_on_node(place: Place, spec: TrialSpec, sent_at: float) -> Iterator[tuple[str | Measurement, bytes]]:
     """Each event goes back with the log's growth since the last, so a lost node still leaves a log."""
+    queued_s = max(0.0, time.time() - sent_at)
+    spec = replace(spec, server=_adopt_node(spec.server), seconds_left=spec.seconds_left - queued_s)
     # Ray has set the visibility variables, so the GPUs listed are the ones that it assigned.
     gpus = choose_groups(list_gpus(), None, len(place.gpus))[0] if place.gpus else ()
     with tempfile.NamedTemporaryFile(prefix="spectune-", suffix=".log") as log:
@@ -30,10 +56,22 @@ class RayTrial:
         assert place.ray_node
         self._log = log
         task = on_node(_run_on_node, place.ray_node, len(place.gpus), num_returns="streaming")
-        self._events = task.remote(place, spec)
+        self._events = task.remote(place, spec, time.time())
+        self._deadline = time.monotonic() + spec.seconds_left
+
+    def _begins_within(self, seconds: float) -> bool:
+        seconds = max(0.0, min(seconds, self._deadline - time.monotonic()))
+        ready, _ = ray.wait([self._events], timeout=seconds if math.isfinite(seconds) else None)
+        return bool(ready)
 
     def events(self) -> Iterator[str | Measurement]:
         try:
+            if not self._begins_within(_USUAL_WAIT_S):
+                yield "waiting for Ray to free the GPUs"
+                if not self._begins_within(math.inf):
+                    self.abandon()
+                    yield Measurement(failure=Failure("out_of_time", "the budget ran out in Ray's queue"))
+                    return
             with self._log.open("ab", buffering=0) as log:
                 for reference in self._events:
                     event, logged = ray.get(reference)
