@@ -36,7 +36,7 @@ class RayCluster:
         (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
         # A developer's RAY_ADDRESS must not lead `auto` to another cluster.
         env = {name: value for name, value in env.items() if not name.startswith("RAY_")}
-        self.env = {**env, **_PRIVATE_CLUSTER, "HOME": str(home), "RAY_TMPDIR": str(home)}
+        self.env = {**env, **_PRIVATE_CLUSTER, **dict.fromkeys(["HOME", "TMPDIR", "RAY_TMPDIR"], str(home))}
         self.address = None
         self._holder = subprocess.Popen(
             [sys.executable, "-P", __file__],

@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -108,6 +109,7 @@ def test_no_server_on_any_node_outlives_spectune(study, cluster, number):
         process.kill()
     wait_until(lambda: not study.living_servers(), seconds=30)
     assert "Traceback" not in (study.root / "output.txt").read_text()
+    wait_until(lambda: not list(Path(cluster.env["TMPDIR"]).glob("spectune-*")), seconds=30)
 
 
 def test_auto_finds_the_cluster_of_this_machine(study, cluster):

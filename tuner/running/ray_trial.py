@@ -46,8 +46,10 @@ def _run_on_node(place: Place, spec: TrialSpec, sent_at: float) -> Iterator[tupl
     spec = replace(spec, server=_adopt_node(spec.server), seconds_left=spec.seconds_left - queued_s)
     # Ray has set the visibility variables, so the GPUs listed are the ones that it assigned.
     gpus = choose_groups(list_gpus(), None, len(place.gpus))[0] if place.gpus else ()
-    with tempfile.NamedTemporaryFile(prefix="spectune-", suffix=".log") as log:
-        for event in TrialProcess(placed(spec, place.command, gpus), Path(log.name)).events():
+    # A file with no name, because a worker that is cancelled is killed and could not remove one.
+    with tempfile.TemporaryFile() as log:
+        path = Path(f"/dev/fd/{log.fileno()}")
+        for event in TrialProcess(placed(spec, place.command, gpus), path, [log.fileno()]).events():
             yield event, log.read()
 
 
