@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from spectune.search.observation import Observation
 from spectune.search_spaces.candidate import Candidate, Drafter
+from spectune.trial.measurement import ACCIDENTS
 
 #: Causes that hold at every K. A cause in neither set may depend on K, as running out of memory does.
 CONDEMNING = frozenset(
@@ -21,8 +22,6 @@ CONDEMNING = frozenset(
         "wrong_output",
     }
 )
-#: Causes that say nothing of the drafter.
-ACCIDENTS = frozenset({"node_lost", "port_taken"})
 MOST_ACCIDENTS = 3
 #: A working trained drafter gets its first token right far more often than this.
 COLLAPSED_ACCEPTANCE = 0.3
