@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from spectune.errors import InputError
+from spectune.trial.goal import Objective
 
 Status = Literal["complete", "pruned", "rejected", "failed"]
 
@@ -136,7 +137,7 @@ class Result(BaseModel):
     warnings: list[str]
     #: Other things learned, each a sentence for the user.
     notes: list[str]
-    objective: Literal["throughput", "latency", "goodput"]
+    objective: Objective
     traffic: Traffic
     machine: Machine
     #: The words before `serve` in the command that was measured.

@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from spectune.errors import InputError
 from spectune.profiles.units import parse_duration
+from spectune.trial.goal import Objective
 
 
 def _seconds(value: Any) -> Any:
@@ -45,7 +46,7 @@ class Options(BaseModel):
     method: Texts = ()
     draft: Texts = ()
     space: Path | None = None
-    objective: Literal["throughput", "latency", "goodput"] | None = None
+    objective: Objective | None = None
     slo: Texts = ()
     budget: Seconds | None = None
     sampler: Literal["guided", "tpe", "random", "grid"] = "guided"

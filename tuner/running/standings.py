@@ -1,7 +1,6 @@
 """The search's launches so far, each judged against the baseline."""
 
 import re
-from functools import cached_property
 
 from spectune.search_spaces.candidate import BASELINE
 from spectune.trial.goal import Goal
@@ -36,10 +35,9 @@ class Standings:
             self.waiting.append(launch)
             return []
         self.judged += judged
-        self.__dict__.pop("leader", None)
         return judged
 
-    @cached_property
+    @property
     def leader(self) -> Judged | None:
         return next(iter(ranked(self.judged, self._goal)), None)
 
