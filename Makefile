@@ -1,6 +1,9 @@
 PYTHON ?= python3
 ENVIRONMENT := .venv/.installed
 CPU_VLLM := .venv-vllm/wrapper/vllm
+VLLM_036 := .venv-vllm/wrapper/vllm-0.36
+DRAFTS := .venv-vllm/drafts
+BUILD := scripts/cpu-vllm
 
 .PHONY: install demo test test-vllm test-services
 
@@ -11,8 +14,14 @@ $(ENVIRONMENT): pyproject.toml
 	.venv/bin/pip install --quiet --editable '.[dev,ray,postgresql]'
 	touch $@
 
-$(CPU_VLLM):
-	PYTHON=$(PYTHON) scripts/install-cpu-vllm.sh .venv-vllm
+$(CPU_VLLM): $(BUILD)/install.sh $(BUILD)/common.sh $(BUILD)/mended_sampling.py
+	PYTHON=$(PYTHON) $(BUILD)/install.sh .venv-vllm
+
+$(VLLM_036): $(BUILD)/install-0.36.sh $(wildcard $(BUILD)/interpreted_triton/*.py) $(CPU_VLLM)
+	$(BUILD)/install-0.36.sh .venv-vllm
+
+$(DRAFTS): $(BUILD)/train.sh $(wildcard $(BUILD)/training/*.py) scripts/demo-prompts.jsonl | $(CPU_VLLM)
+	$(BUILD)/train.sh .venv-vllm
 
 demo: $(ENVIRONMENT) $(if $(shell command -v vllm),,$(CPU_VLLM))
 	scripts/demo.sh
@@ -23,7 +32,7 @@ test: $(ENVIRONMENT)
 	scripts/typecheck.sh
 	.venv/bin/pytest --quiet --numprocesses 2 --dist worksteal
 
-test-vllm: $(ENVIRONMENT) $(CPU_VLLM)
+test-vllm: $(ENVIRONMENT) $(CPU_VLLM) $(VLLM_036) $(DRAFTS)
 	.venv/bin/pytest --quiet -m vllm
 
 test-services: $(ENVIRONMENT)
