@@ -162,7 +162,7 @@ def _settings_notes(sample: Sample, defaults: Mapping[str, Any], overrides: Mapp
         "state no temperature and get the server's default": sum(
             "temperature" not in params for params in settled
         ),
-        "use min_p or logit_bias, which vLLM 0.24 and 0.32 refuse under speculation": sum(
+        "use min_p or logit_bias, which vLLM before 0.35 refuses under speculation": sum(
             bool(params.get("min_p") or params.get("logit_bias")) for params in settled
         ),
     }

@@ -13,7 +13,6 @@ own=$(packages "$layer")
 
 # Swap the CUDA binaries for the CPU ones. vLLM chooses its platform by the tag in its version.
 find "$own/vllm" -name '*.so' ! -name 'spinloop*' ! -name 'fs_io_C*' -delete
-rm -f "$own/vllm/vllm-rs"
 ln -s "$(packages "$base")"/vllm/_C*.so "$own/vllm/"
 sed -i 's/^Version: 0.36.0$/Version: 0.36.0+cpu/' "$own/vllm-0.36.0.dist-info/METADATA"
 

@@ -8,7 +8,7 @@ import torch
 
 
 def _expand(
-    output: torch.Tensor, values: torch.Tensor, ends: torch.Tensor, old: int, new: int, **_: object
+    output: torch.Tensor, values: torch.Tensor, ends: torch.Tensor, old: int, new: int, _block: int
 ) -> None:
     counts = ends.diff(prepend=ends.new_zeros(1))
     output.copy_(torch.where(values == old, new, values).repeat_interleave(counts))

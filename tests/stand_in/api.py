@@ -1,4 +1,4 @@
-"""The stand-in's HTTP endpoints, shaped like those of vLLM 0.32."""
+"""The stand-in's HTTP endpoints, shaped like those of vLLM 0.32 and 0.36."""
 
 import asyncio
 import json
@@ -129,7 +129,8 @@ class Api:
         body = await self._read(request)
         prompt = prompt_tokens(body)
         self._validate(body, len(prompt))
-        if self.launch.speculative and (body.get("min_p") or body.get("logit_bias")):
+        refuses_filters = self.launch.speculative and self.launch.release < (0, 35)
+        if refuses_filters and (body.get("min_p") or body.get("logit_bias")):
             error = ApiError(400, _UNSUPPORTED_SAMPLING)
             if not body.get("stream"):
                 raise error

@@ -11,6 +11,7 @@ from tests.stand_in import language
 from tests.stand_in.launch import Launch
 
 BLOCK_TOKENS = 16
+_REPLAY_ACCEPTANCE = 0.97
 
 
 @dataclass(eq=False)
@@ -34,7 +35,9 @@ class Engine:
         self.running: list[Job] = []
         self.counters: Counter[str] = Counter()
         self.accepted_per_position = [0] * launch.length
+        self.verified_per_position = [0] * launch.length
         self._cached_blocks: set[int] = set()
+        self._answered: set[int] = set()
         self._stepping: asyncio.Task | None = None
 
     @property
@@ -82,12 +85,13 @@ class Engine:
             while self.waiting and self.waiting[0].arrival <= clock and len(self.running) < capacity:
                 prefilled += self._admit(self.waiting.popleft())
             length = self.launch.length_at(len(self.running))
-            drafts = {job: length if self._has_draft(job) else 0 for job in self.running}
+            matches = {job: self._has_match(job) for job in self.running}
+            drafts = {job: length if self._has_draft(job, matches[job]) else 0 for job in self.running}
             clock += scenario.step_s(behaviour, sum(drafts.values()) / len(drafts), len(drafts))
             clock += prefilled * scenario.prefill_ms_per_1000_tokens / 1e6
             await asyncio.sleep(clock - time.monotonic())
             for job in self.running:
-                self._emit(job, 1 + self._verify(job, drafts[job]))
+                self._emit(job, 1 + self._verify(job, drafts[job], matches[job]))
                 job.progress.put_nowait(job.done)
             self.running = [job for job in self.running if job.done < job.total]
 
@@ -97,6 +101,8 @@ class Engine:
         job.rng.seed(state)
         offset = self.launch.scenario.acceptance_spread * (2 * language.uniform(state, 6) - 1)
         job.acceptance = 0 if job.fault == "never_accepted" else self.launch.behaviour.acceptance + offset
+        if self.launch.speculative.get("method") == "suffix" and state in self._answered:
+            job.acceptance = _REPLAY_ACCEPTANCE
         self.running.append(job)
         self.counters["prompt_tokens"] += len(job.prompt)
         if job.cache_salt is None or not self.launch.caches_prefixes:
@@ -110,22 +116,31 @@ class Engine:
         self.counters.update(prefix_cache_queries=len(job.prompt), prefix_cache_hits=hits)
         return len(job.prompt) - hits
 
-    def _has_draft(self, job: Job) -> bool:
-        drafting = job.done > 0 and job.fault != "no_drafts"
-        return drafting and job.rng.random() < self.launch.behaviour.drafted_share
+    def _has_match(self, job: Job) -> bool:
+        return job.done > 0 and job.rng.random() < self.launch.behaviour.drafted_share
 
-    def _verify(self, job: Job, drafted: int) -> int:
+    def _has_draft(self, job: Job, matched: bool) -> bool:
+        """Without a match V1 drafts nothing, and V2 verifies padding."""
+        return job.done > 0 and job.fault != "no_drafts" and (matched or self.launch.on_runner_v2)
+
+    def _verify(self, job: Job, drafted: int, matched: bool) -> int:
         """Counts acceptance before the reply is cut at its end, as vLLM does."""
         accepted = 0
-        while accepted < drafted and job.rng.random() < job.acceptance:
+        while matched and accepted < drafted and job.rng.random() < job.acceptance:
             self.accepted_per_position[accepted] += 1
             accepted += 1
+        for position in range(drafted):
+            self.verified_per_position[position] += 1
         self.counters["spec_decode_num_drafts"] += drafted > 0
         self.counters["spec_decode_num_draft_tokens"] += drafted
+        self.counters["spec_decode_num_verified_tokens"] += drafted
         self.counters["spec_decode_num_accepted_tokens"] += accepted
         return accepted
 
     def _emit(self, job: Job, count: int) -> None:
         count = min(count, job.total - job.done)
+        self.counters["first_tokens"] += not job.done
         job.done += count
+        if job.done == job.total and self.launch.speculative.get("method") == "suffix":
+            self._answered.add(language.state_after(job.prompt))
         self.counters["generation_tokens"] += count

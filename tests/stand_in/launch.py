@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,15 @@ class Launch:
     @property
     def fault(self) -> str | None:
         return self.behaviour.fault
+
+    @property
+    def release(self) -> tuple[int, ...]:
+        return tuple(map(int, re.findall(r"\d+", self.scenario.version)[:2]))
+
+    @property
+    def on_runner_v2(self) -> bool:
+        """Earlier releases are simulated on V1, as the CPU build of 0.32 runs."""
+        return self.release >= (0, 34)
 
     @property
     def speculative(self) -> dict[str, Any]:

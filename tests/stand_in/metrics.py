@@ -13,11 +13,6 @@ _COUNTERS = [
     "prefix_cache_queries",
     "prefix_cache_hits",
 ]
-_SPECULATION_COUNTERS = [
-    "spec_decode_num_drafts",
-    "spec_decode_num_draft_tokens",
-    "spec_decode_num_accepted_tokens",
-]
 _CREATED = time.time()
 
 
@@ -40,18 +35,21 @@ def _engine_lines(engine: Engine) -> Iterator[str]:
     for name, value in gauges.items():
         yield from _family(f"vllm:{name}", "gauge", [(labels, value)])
 
-    counters = {
-        name: [(labels, engine.counters[name])]
-        for name in _COUNTERS + (_SPECULATION_COUNTERS if launch.speculative else [])
-    }
+    names, by_position = list(_COUNTERS), {}
     if launch.speculative:
-        counters["spec_decode_num_accepted_tokens_per_pos"] = [
-            ({**labels, "position": position}, count)
-            for position, count in enumerate(engine.accepted_per_position)
-        ]
+        by_position["spec_decode_num_accepted_tokens"] = engine.accepted_per_position
+        if launch.release >= (0, 35):
+            by_position["spec_decode_num_verified_tokens"] = engine.verified_per_position
+        names += ["spec_decode_num_drafts", "spec_decode_num_draft_tokens", *by_position]
+    counters = {name: [(labels, engine.counters[name])] for name in names}
+    for name, counts in by_position.items():
+        counters[f"{name}_per_pos"] = [({**labels, "position": n}, count) for n, count in enumerate(counts)]
     for name, samples in counters.items():
         yield from _family(f"vllm:{name}_total", "counter", samples)
         yield from _family(f"vllm:{name}_created", "gauge", [(labels, _CREATED) for labels, _ in samples])
+    # Of this histogram, spectune reads only the count.
+    first_tokens = [(labels, engine.counters["first_tokens"])]
+    yield from _family("vllm:time_to_first_token_seconds_count", "gauge", first_tokens)
 
     cache = {
         "block_size": BLOCK_TOKENS,

@@ -3,17 +3,17 @@
 import json
 import re
 import shlex
-from pathlib import Path
 
 import pytest
 
+from tests import real_vllm
 from tests.stand_in.client import chat, launched, own_scores, reply_ids
-from tests.stand_in.scenario import COMMAND
+from tests.stand_in.scenario import COMMAND, Behaviour, Scenario
 
-REAL_COMMAND = shlex.quote(str(Path(__file__).parents[2] / ".venv-vllm/wrapper/vllm"))
 LIMIT, LENGTH = 1024, 3
 CONFIG = {
-    "model": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "model": real_vllm.TARGET,
+    "dtype": "float32",
     "enforce-eager": True,
     "enable-auto-tool-choice": True,
     "tool-call-parser": "hermes",
@@ -29,11 +29,18 @@ REPEAT = "Repeat three times: the quick brown fox jumps over the lazy dog."
 ENVELOPE = {"id", "object", "created", "model", "choices"}
 
 
+@pytest.fixture(scope="module", params=real_vllm.BUILDS)
+def version(request):
+    return request.param
+
+
 @pytest.fixture(scope="module", params=["stand-in", pytest.param("real", marks=pytest.mark.vllm)])
-def server(request, tmp_path_factory):
-    command = COMMAND if request.param == "stand-in" else REAL_COMMAND
-    env = {"VLLM_CPU_KVCACHE_SPACE": "1", "STAND_IN_SCENARIO": ""}
-    with launched(command, tmp_path_factory.mktemp("server"), CONFIG, env) as server:
+def server(request, version, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("server")
+    command = COMMAND if request.param == "stand-in" else shlex.quote(str(real_vllm.BUILDS[version]))
+    scenario = Scenario([Behaviour("ngram", drafted_share=0.7)], version=version)
+    env = real_vllm.ENV | {"STAND_IN_SCENARIO": str(scenario.write(folder / "scenario.json"))}
+    with launched(command, folder, CONFIG, env) as server:
         assert server.wait_until_ready(), server.log.read_text()
         yield server
 
@@ -42,8 +49,8 @@ def filled(fields):
     return {key for key, value in fields.items() if value is not None} - {"system_fingerprint"}
 
 
-def test_the_server_identifies_itself(server):
-    assert server.call("/version") == (200, {"version": "0.32.0"})
+def test_the_server_identifies_itself(server, version):
+    assert server.call("/version") == (200, {"version": version})
     (card,) = server.call("/v1/models")[1]["data"]
     assert (card["id"], card["root"], card["max_model_len"]) == ("served", CONFIG["model"], LIMIT)
 
@@ -166,8 +173,12 @@ def test_a_bad_request_is_refused_before_the_stream(server, body, status, kind, 
     assert (actual_status, reply) == (status, {"error": {"type": kind, "param": param, "code": status}})
 
 
-def test_min_p_is_refused_inside_the_stream(server):
-    (event,) = server.stream(chat("hi", temperature=0.8, min_p=0.1))
+def test_min_p_is_served_or_refused_inside_the_stream(server, version):
+    events = server.stream(chat("hi", temperature=0.8, min_p=0.1, max_tokens=2))
+    if version == "0.36.0":
+        assert len(reply_ids(events)) == 2
+        return
+    (event,) = events
     assert event["error"]["code"] == 400
     assert event["error"]["message"].endswith("not yet supported with speculative decoding.")
 
@@ -194,12 +205,26 @@ def test_counters_agree_with_usage_and_with_each_other(server):
     accepted = grown["spec_decode_num_accepted_tokens_total"]
     assert grown["generation_tokens_total"] == usage["completion_tokens"]
     assert grown["prompt_tokens_total"] == usage["prompt_tokens"]
+    assert grown["time_to_first_token_seconds_count"] == 1
     assert 0 < accepted == grown["spec_decode_num_accepted_tokens_per_pos_total"]
     assert (
         accepted
         <= grown["spec_decode_num_draft_tokens_total"]
         <= LENGTH * grown["spec_decode_num_drafts_total"]
     )
+
+
+def test_a_lookup_without_a_match_is_skipped_on_v1_and_padded_on_v2(server, version):
+    grown, usage = growth(server, chat("Describe the sea.", max_tokens=40))
+    drafts = grown["spec_decode_num_drafts_total"]
+    undrafted = usage["completion_tokens"] - 1 - drafts - grown["spec_decode_num_accepted_tokens_total"]
+    verified = [grown.get(f"spec_decode_num_verified_tokens{kind}_total") for kind in ("", "_per_pos")]
+    if version == "0.32.0":
+        assert (undrafted > 0, verified) == (True, [None, None])
+    else:
+        # Tokens accepted past the reply's end are counted too.
+        assert -LENGTH <= undrafted <= 0
+        assert [grown["spec_decode_num_draft_tokens_total"], *verified] == [LENGTH * drafts] * 3
 
 
 def test_a_fresh_salt_misses_the_prefix_cache(server):

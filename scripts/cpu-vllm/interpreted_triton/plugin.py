@@ -24,7 +24,7 @@ def _typed_binary_op(*arguments: object) -> interpreter.TensorHandle:
 
 
 def _patch_language(function: object) -> object:
-    """For speed only: the interpreter would patch triton.language, and undo that, at each call of a helper."""
+    """For speed only: the interpreter would patch and restore triton.language at each call of a helper."""
     _patch_language_once(function)
     return interpreter._LangPatchScope()
 

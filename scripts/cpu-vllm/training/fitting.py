@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from replies import Reply
 
-_EPOCHS = 10
+_EPOCHS = 12
 _LEARNING_RATE = 1e-3
 
 

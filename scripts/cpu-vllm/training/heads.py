@@ -29,7 +29,7 @@ _OPTIONS = {
     # Block drafters
     "block_size": 4,
     "mask_token_id": 3,
-    "max_anchors": 32,
+    "max_anchors": 64,
     "markov_rank": 32,
 }
 

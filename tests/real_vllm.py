@@ -1,0 +1,26 @@
+"""The real builds and the trained drafts that `make test-vllm` sets up, and how tests launch them."""
+
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+_HOME = ROOT / ".venv-vllm"
+
+#: Commands by version. 0.32 is on model runner V1, and 0.36 on V2.
+BUILDS = {"0.32.0": _HOME / "wrapper/vllm", "0.36.0": _HOME / "wrapper/vllm-0.36"}
+PYTHONS = {"0.32.0": _HOME / "bin/python", "0.36.0": _HOME / "layers/0.36/bin/python"}
+#: 0.32 as published, whose speculation corrupts sampled output.
+CORRUPTING = _HOME / "wrapper/vllm-corrupting"
+
+TARGET = "HuggingFaceTB/SmolLM2-135M-Instruct"
+DRAFTS = _HOME / "drafts"
+TRAINING_PROMPTS = ROOT / "scripts/demo-prompts.jsonl"
+
+# float32, because bfloat16 is very slow on a CPU without AVX-512.
+SERVER_ARGS = ("--dtype", "float32", "--enforce-eager", "--max-model-len", "2048")
+# One core for each server, so that tests can run side by side.
+ENV = {
+    "OMP_NUM_THREADS": "1",
+    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+    "VLLM_CPU_KVCACHE_SPACE": "1",
+    "VLLM_NO_USAGE_STATS": "1",
+}
