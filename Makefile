@@ -33,7 +33,7 @@ test: $(ENVIRONMENT)
 	.venv/bin/pytest --quiet --numprocesses 2 --dist worksteal
 
 test-vllm: $(ENVIRONMENT) $(CPU_VLLM) $(VLLM_036) $(DRAFTS)
-	.venv/bin/pytest --quiet -m vllm
+	.venv/bin/pytest --quiet -m vllm --numprocesses 2 --dist loadgroup
 
 test-services: $(ENVIRONMENT)
 	.venv/bin/pytest --quiet -m services

@@ -1,6 +1,13 @@
 """The real builds and the trained drafts that `make test-vllm` sets up, and how tests launch them."""
 
+import contextlib
+import os
 from pathlib import Path
+
+from spectune.output.export import export
+from spectune.output.files import write_atomically
+from tests.stand_in.client import started
+from tests.studies import Study
 
 ROOT = Path(__file__).parents[1]
 _HOME = ROOT / ".venv-vllm"
@@ -22,5 +29,22 @@ ENV = {
     "OMP_NUM_THREADS": "1",
     "VLLM_CPU_OMP_THREADS_BIND": "nobind",
     "VLLM_CPU_KVCACHE_SPACE": "1",
+    "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
     "VLLM_NO_USAGE_STATS": "1",
 }
+
+
+def real_study(folder):
+    study = Study(folder)
+    study.env = os.environ | ENV
+    return study
+
+
+@contextlib.contextmanager
+def exported_server(result, trial, folder):
+    """The server that a trial's exported script starts."""
+    script = folder / "serve.sh"
+    write_atomically(script, export(result, "shell", trial=trial.number), executable=True)
+    with started([str(script)], folder, {"OMP_NUM_THREADS": "1"}) as server:
+        assert server.wait_until_ready(), server.log.read_text()
+        yield server

@@ -58,6 +58,8 @@ class Study:
             "XDG_CACHE_HOME": str(root / "cache"),
             "STAND_IN_SCENARIO": str(root / "scenario.json"),
         }
+        #: Options that a command gets unless it has its own.
+        self.defaults = {"--vllm": COMMAND, "--temperature": 0, "--space": root / "space.yaml"}
         self.set_scenario()
         self.set_space({"method": "ngram", "lengths": [3]})
 
@@ -82,8 +84,7 @@ class Study:
         return str(path)
 
     def command(self, *arguments, verb="optimize"):
-        defaults = {"--model": self.model, "--vllm": COMMAND, "--out": self.out, "--temperature": 0}
-        defaults["--space"] = self.root / "space.yaml"
+        defaults = {"--model": self.model, "--out": self.out, **self.defaults}
         words = [word for flag, value in defaults.items() if flag not in arguments for word in (flag, value)]
         return [sys.executable, "-m", "spectune", verb, *map(str, [*words, *arguments])]
 

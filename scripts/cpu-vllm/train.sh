@@ -9,5 +9,6 @@ install "$layer" --no-deps --ignore-installed speculators==0.9.0 hs-connectors==
 
 # The folder appears only when it is whole, since make goes by its date.
 rm -rf "$base/drafts" "$base/drafts.partial"
-"$layer/bin/python" "$here/training" "$here/../demo-prompts.jsonl" "$base/drafts.partial"
+# Threads that spin while they wait make training several times slower on a busy machine.
+OMP_WAIT_POLICY=passive "$layer/bin/python" "$here/training" "$here/../demo-prompts.jsonl" "$base/drafts.partial"
 mv "$base/drafts.partial" "$base/drafts"

@@ -1,6 +1,5 @@
 import json
 import subprocess
-from pathlib import Path
 
 import jsonschema
 import kubernetes_validate
@@ -13,6 +12,7 @@ from spectune.output.export import export, write_exports
 from spectune.output.flags import PLAIN_SWITCHES
 from spectune.search_spaces.candidate import Drafter
 from tests.output.results import MODEL, ROCM, won
+from tests.real_vllm import PYTHONS
 
 MACHINES = {
     "rocm": ROCM,
@@ -141,7 +141,8 @@ print(json.dumps([parsed, switches], default=str))
 
 
 @pytest.mark.vllm
-def test_real_vllm_reads_every_format_alike(tmp_path):
+@pytest.mark.parametrize("python", PYTHONS.values(), ids=PYTHONS)
+def test_real_vllm_reads_every_format_alike(python, tmp_path):
     study = won(
         settings={
             "port": 9000,
@@ -161,7 +162,6 @@ def test_real_vllm_reads_every_format_alike(tmp_path):
         compose["entrypoint"][1:] + compose["command"],
         kubernetes["command"][1:] + kubernetes["args"],
     ]
-    python = Path(__file__).parents[2] / ".venv-vllm/bin/python"
     done = subprocess.run([python, "-c", PARSE], input=json.dumps(commands), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     parsed, switches = json.loads(done.stdout.splitlines()[-1])

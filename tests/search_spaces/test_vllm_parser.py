@@ -8,10 +8,9 @@ import yaml
 from spectune.search_spaces.candidate import Candidate
 from spectune.search_spaces.methods import METHODS
 from spectune.search_spaces.runtime import Runtime
+from tests.real_vllm import PYTHONS
 from tests.search_spaces import checkpoints as c
 from tests.search_spaces.test_study_targets import STUDY, publish
-
-VLLM_PYTHON = Path(__file__).parents[2] / ".venv-vllm/bin/python"
 
 
 def every_launch(hub, runtime):
@@ -28,11 +27,8 @@ def every_launch(hub, runtime):
 
 
 @pytest.mark.vllm
-def test_real_vllm_parses_every_method_with_its_variants_and_fallbacks(hub, tmp_path):
-    def run(*arguments):
-        return subprocess.run([VLLM_PYTHON, *arguments], stdout=subprocess.PIPE, text=True, check=True).stdout
-
-    version = run("-c", "from importlib.metadata import version; print(version('vllm'))").strip()
+@pytest.mark.parametrize("version", PYTHONS)
+def test_real_vllm_parses_every_method_with_its_variants_and_fallbacks(version, hub, tmp_path):
     runtime = Runtime(version, "rocm", server_args={"tensor-parallel-size": 2})
     launches = list(set(every_launch(hub, runtime)))
     assert {launch.drafter.method for launch in launches} == set(METHODS)
@@ -43,7 +39,8 @@ def test_real_vllm_parses_every_method_with_its_variants_and_fallbacks(hub, tmp_
     for path, settings in zip(paths, files + wrong, strict=True):
         path.write_text(yaml.safe_dump({"model": "a/target", **settings}))
 
-    parsed = json.loads(run(Path(__file__).with_name("vllm_parser.py"), *paths).splitlines()[-1])
+    command = [PYTHONS[version], Path(__file__).with_name("vllm_parser.py"), *paths]
+    parsed = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()[-1])
 
     print(f"vLLM {version} parsed {len(files)} configs")
     assert parsed[: len(files)] == [launch.speculative_config for launch in launches]

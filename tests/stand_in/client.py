@@ -77,26 +77,25 @@ class Server:
         return False
 
 
+def launched(
+    command: str, folder: Path, config: dict, env: dict[str, str]
+) -> contextlib.AbstractContextManager[Server]:
+    path = folder / "vllm.yaml"
+    path.write_text(yaml.safe_dump(config))
+    return started([*shlex.split(command), "serve", "--config", str(path)], folder, env)
+
+
 @contextlib.contextmanager
-def launched(command: str, folder: Path, config: dict, env: dict[str, str]) -> Iterator[Server]:
+def started(words: list[str], folder: Path, env: dict[str, str]) -> Iterator[Server]:
+    """Runs a command that takes the arguments of `vllm serve`."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    config_path, log = folder / "vllm.yaml", folder / "server.log"
-    config_path.write_text(yaml.safe_dump(config))
-    arguments = [
-        "--config",
-        config_path,
-        "--host",
-        "127.0.0.1",
-        "--port",
-        port,
-        "--served-model-name",
-        "served",
-    ]
+    log = folder / "server.log"
     with log.open("w") as output:
         process = subprocess.Popen(
-            [*shlex.split(command), "serve", *map(str, arguments)],
+            [*words, "--host", "127.0.0.1", "--port", str(port), "--served-model-name", "served"],
+            cwd=folder,
             env=os.environ | {"VLLM_API_KEY": API_KEY, "VLLM_NO_USAGE_STATS": "1"} | env,
             stdout=output,
             stderr=subprocess.STDOUT,

@@ -29,6 +29,9 @@ REPEAT = "Repeat three times: the quick brown fox jumps over the lazy dog."
 ENVELOPE = {"id", "object", "created", "model", "choices"}
 
 
+pytestmark = pytest.mark.xdist_group("contract")
+
+
 @pytest.fixture(scope="module", params=real_vllm.BUILDS)
 def version(request):
     return request.param

@@ -58,9 +58,11 @@ class LoadDriver:
         rule: Callable[[LoadRun, float], Stop | None],
         stall_s: float,
         on_warm: Callable[[], None] = lambda: None,
+        *,
+        may_replay: bool = True,
     ) -> None:
         self._client, self._load, self._rule = client, load, rule
-        self._stall_s, self._on_warm = stall_s, on_warm
+        self._stall_s, self._on_warm, self._may_replay = stall_s, on_warm, may_replay
         salt = fresh_salt()
         # Sharing a salt warms the prefixes that the traffic really shares, such as its system prompt.
         self._warm_up = Feed(warm_up, fresh_salt() if warm_up.keys() & pool.keys() else salt)
@@ -70,6 +72,8 @@ class LoadDriver:
         self._opening: list[Timing] = []
         self._started: float | None = None
         self._first_counters = Counters()
+        self._before_replays: asyncio.Task[Counters] | None = None
+        self._answered: set[tuple[int, int]] = set()
         self._attempts = self._sent = self._settled = 0
         self._refusals: list[Refusal] = []
         self._finished_early: dict[int, Sample | None] = {}
@@ -93,10 +97,13 @@ class LoadDriver:
             await asyncio.gather(*self._tasks, return_exceptions=True)
         if not self._samples:
             raise TrialError("overloaded", f"{MOST_IN_FLIGHT} requests piled up at {self._load.label}")
+        counters = await self._settled_counters()
+        if self._before_replays:
+            counters = await self._before_replays
         run = LoadRun(
             self._load,
             tuple(self._samples),
-            metrics.add(await self._settled_counters(), self._first_counters, sign=-1),
+            metrics.add(counters, self._first_counters, sign=-1),
             lost=stop is Stop.LOST,
             overloaded=stop is Stop.OVERLOADED,
             client_saturated=busy_share > 0.85 or self._late_s > 0.25 * wall_s,
@@ -180,7 +187,10 @@ class LoadDriver:
         if self._started is None:
             self._started = time.perf_counter()
             self._on_warm()
-            self._first_counters, _ = metrics.parse_metrics(await self._client.get("/metrics"))
+            self._first_counters = await self._read_counters()
+
+    async def _read_counters(self) -> Counters:
+        return metrics.parse_metrics(await self._client.get("/metrics"))[0]
 
     async def _stream(self, call: Call, timing: Timing, *, read: bool) -> Reply | None:
         """None for a request that is refused, as a few in any real log are."""
@@ -207,9 +217,16 @@ class LoadDriver:
     async def _send_measured(self, due: float) -> None:
         position, call, timing = self._sent, self._feed.take(), Timing(due)
         self._sent += 1
+        if (
+            not (self._may_replay or self._before_replays)
+            and (call.conversation, call.turn) in self._answered
+        ):
+            # Replays hold the load up, but a drafter that remembers their replies gets nearly all accepted.
+            self._before_replays = asyncio.create_task(self._read_counters())
         read = position < KEPT_REPLIES or asks_for_structure(call.request.params)
         reply = await self._stream(call, timing, read=read)
         self._feed.finish(call)
+        self._answered.add((call.conversation, call.turn))
         if reply is None:
             self._finished_early[position] = None
             self._take_finished_prefix()
