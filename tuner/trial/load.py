@@ -72,7 +72,7 @@ class LoadDriver:
         self._opening: list[Timing] = []
         self._started: float | None = None
         self._first_counters = Counters()
-        self._before_replays: asyncio.Task[Counters] | None = None
+        self._before_replays: Counters | None = None
         self._answered: set[tuple[int, int]] = set()
         self._attempts = self._sent = self._settled = 0
         self._refusals: list[Refusal] = []
@@ -97,13 +97,11 @@ class LoadDriver:
             await asyncio.gather(*self._tasks, return_exceptions=True)
         if not self._samples:
             raise TrialError("overloaded", f"{MOST_IN_FLIGHT} requests piled up at {self._load.label}")
-        counters = await self._settled_counters()
-        if self._before_replays:
-            counters = await self._before_replays
+        settled = await self._settled_counters()
         run = LoadRun(
             self._load,
             tuple(self._samples),
-            metrics.add(counters, self._first_counters, sign=-1),
+            metrics.add(self._before_replays or settled, self._first_counters, sign=-1),
             lost=stop is Stop.LOST,
             overloaded=stop is Stop.OVERLOADED,
             client_saturated=busy_share > 0.85 or self._late_s > 0.25 * wall_s,
@@ -217,12 +215,10 @@ class LoadDriver:
     async def _send_measured(self, due: float) -> None:
         position, call, timing = self._sent, self._feed.take(), Timing(due)
         self._sent += 1
-        if (
-            not (self._may_replay or self._before_replays)
-            and (call.conversation, call.turn) in self._answered
-        ):
-            # Replays hold the load up, but a drafter that remembers their replies gets nearly all accepted.
-            self._before_replays = asyncio.create_task(self._read_counters())
+        is_replay = (call.conversation, call.turn) in self._answered
+        if is_replay and not self._may_replay and self._before_replays is None:
+            # Replays hold the load up, but a drafter that remembers their replies would get nearly all right.
+            self._before_replays = await self._read_counters()
         read = position < KEPT_REPLIES or asks_for_structure(call.request.params)
         reply = await self._stream(call, timing, read=read)
         self._feed.finish(call)
