@@ -32,6 +32,10 @@ class Checkpoint:
     #: Base models by relation (quantized, finetune, ...), from the model card.
     parents: Mapping[str, str] = field(default_factory=dict)
 
+    def holds(self, filename: str) -> bool:
+        """Unlike `files`, this sees into a folder at any depth."""
+        return (self.folder / filename).is_file() if self.folder else filename in self.files
+
     def read_json(self, filename: str) -> dict[str, Any]:
         """The object in a JSON file, or an empty one if the checkpoint has no such file."""
         if filename not in self.files:

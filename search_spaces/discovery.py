@@ -117,7 +117,7 @@ def _gather(verdicts: Sequence[Verdict], runtime: Runtime) -> Space:
                 skipped.append(Skipped(drafter.method, drafter.draft, reason))
                 continue
             downloads = planned
-            if not has_weights(checkpoint.files):
+            if not has_weights(checkpoint):
                 notes.append(
                     f"The weights of {checkpoint.name} are not all there; it cannot start without them."
                 )

@@ -14,15 +14,16 @@ def download(repository: str, revision: str | None, *, cache_dir: str | None = N
     if local_folder(repository):
         return
     cached = cached_checkpoint(repository, revision, cache_dir)
-    if cached and cached.revision == revision and has_weights(cached.files):
+    if cached and cached.revision == revision and has_weights(cached):
         return
     checkpoint = open_checkpoint(repository, revision, cache_dir)
-    if not has_weights(checkpoint.files):
+    if not has_weights(checkpoint):
         raise SpaceError(
             f"The weights of {repository} are not all in the local cache, and the Hub does not supply them. "
             "Try again when the Hub is available, or name a local folder."
             if checkpoint.folder
-            else f"{repository} has no safetensors or PyTorch weights. Name a checkpoint that has them."
+            else f"{repository} has no safetensors or PyTorch weights, or lacks some of their shards. "
+            "Name a checkpoint that has them."
         )
     missing = missing_files(checkpoint, cache_dir)
     if reason := lacks_room(sum(missing.values()), cache_dir):

@@ -1,7 +1,11 @@
+import json
+
 import pytest
 
+from spectune.search_spaces.checkpoint import open_checkpoint
 from spectune.search_spaces.download import download
 from spectune.search_spaces.errors import SpaceError
+from spectune.search_spaces.weights import has_weights
 
 SHARDS = ["model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"]
 
@@ -62,3 +66,39 @@ def test_a_download_that_cannot_succeed_fetches_nothing(hub, names, details, exp
     with pytest.raises(SpaceError, match=expected):
         download("a/model", publish(hub, names, **details))
     assert cached(hub.cache) == set()
+
+
+def index_of(shards):
+    weight_map = {f"tensor{number}": shard for number, shard in enumerate(shards)}
+    return {"model.safetensors.index.json": json.dumps({"weight_map": weight_map}).encode()}
+
+
+MISCOUNTED = ["model-00000-of-00003.safetensors", "model-00001-of-00003.safetensors"]
+
+
+@pytest.mark.parametrize("shards", [MISCOUNTED, ["tensors/a.safetensors"]])
+def test_the_index_says_which_shards_there_are(hub, tmp_path, shards):
+    files = dict.fromkeys([*shards, "stray.safetensors"], b"weights") | index_of(shards)
+    commit = hub.add("a/model", {}, files).commit
+    download("a/model", commit, cache_dir=str(tmp_path / "elsewhere"))
+    assert cached(tmp_path / "elsewhere") == {"config.json", *(n.split("/")[-1] for n in files)} - {
+        "stray.safetensors"
+    }
+    hub.requests.clear()
+    download("a/model", commit, cache_dir=str(tmp_path / "elsewhere"))
+    assert hub.requests == []
+
+
+@pytest.mark.parametrize(
+    ("present", "index", "complete"),
+    [
+        ([SHARDS[0], "mtp.safetensors"], index_of(SHARDS), False),
+        (["layers-0.safetensors"], index_of(["layers-0.safetensors", "layers-1.safetensors"]), False),
+        (MISCOUNTED, {}, False),
+        (SHARDS, {"model.safetensors.index.json": b"{"}, True),
+    ],
+)
+def test_a_missing_shard_is_seen_whatever_the_other_files_are_called(tmp_path, present, index, complete):
+    for name, content in (dict.fromkeys(present, b"weights") | index).items():
+        (tmp_path / name).write_bytes(content)
+    assert has_weights(open_checkpoint(str(tmp_path))) == complete
