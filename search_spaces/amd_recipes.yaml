@@ -1,7 +1,8 @@
 # The AITER switches and attention backend in the AMD overrides of vLLM 0.36's recipes (recipes/models/
 # in its source distribution): for all AMD GPUs, for MI300X (gfx942) and for MI355X (gfx950). Other
 # settings are left out; some, such as quantised all-reduce, change the model's output.
-# A model's quantised copies share its entry unless they have their own, listed after it.
+# A model's quantised copies share its entry unless they have their own, listed after it. An empty entry
+# keeps the settings of one copy from the others.
 ByteDance-Seed/Seed-OSS-36B-Instruct:
   all: {VLLM_ROCM_USE_AITER: '1'}
 IFM/Jais-3-375B-A23B:
@@ -40,8 +41,10 @@ Qwen/Qwen3.6-27B:
   all: {VLLM_ROCM_USE_AITER: '1', attention-backend: ROCM_AITER_FA}
 Qwen/Qwen3.6-35B-A3B:
   all: {VLLM_ROCM_USE_AITER: '1'}
+Qwen/Qwen3.8-27B: {}
 Qwen/Qwen3.8-27B-FP8:
   gfx942: {VLLM_ROCM_USE_AITER: '1', attention-backend: ROCM_AITER_FA}
+Qwen/Qwen3.8-Flash-Next: {}
 amd/Qwen3.8-Flash-Next-Quark-MXFP4:
   gfx950: {VLLM_ROCM_USE_AITER: '1', VLLM_ROCM_USE_AITER_FUSION_SHARED_EXPERTS: '1'}
 Qwen/Qwen4-35B-A3B:
@@ -193,6 +196,8 @@ tencent/Hy4:
 EmbeddedLLM/Inkling-Small-MXFP4:
   gfx942: {VLLM_ROCM_USE_AITER: '1', VLLM_ROCM_USE_AITER_MOE: '1'}
   gfx950: {VLLM_ROCM_USE_AITER: '1', VLLM_ROCM_USE_AITER_MOE: '1'}
+RedHatAI/Inkling-Small-FP8-dynamic: {}
+thinkingmachines/Inkling: {}
 lightseekorg/Inkling-MXFP4:
   gfx942: {VLLM_ROCM_USE_AITER: '1', VLLM_ROCM_USE_AITER_MOE: '1'}
   gfx950: {VLLM_ROCM_USE_AITER: '1', VLLM_ROCM_USE_AITER_MOE: '1'}

@@ -7,14 +7,19 @@ from typing import Any
 
 import yaml
 
+from spectune.search_spaces import rocm
 from spectune.search_spaces.entry import Entry
+from spectune.search_spaces.methods import METHODS
 from spectune.search_spaces.names import model_name
-from spectune.search_spaces.runtime import Runtime
+from spectune.search_spaces.runtime import Runtime, since
 from spectune.search_spaces.target import Target
 from spectune.search_spaces.values import parse_number
 
 #: A pairing's value for these is a bound, which a deployment may already be within.
 _BOUNDS = {"gpu-memory-utilization": min, "max-num-batched-tokens": max}
+#: Here vLLM sizes its cache from the memory that it measures, and a lower share only shrinks the cache.
+MEASURES_MEMORY = since(34)
+_UNSUPPORTED = "vLLM's recipe marks it as unsupported on AMD GPUs; name it with --draft to try it anyway"
 
 
 @cache
@@ -47,7 +52,8 @@ def amd_advice(target: Target, runtime: Runtime) -> tuple[str, ...]:
     recipe = runtime.platform == "rocm" and _for_target(load("amd_recipes"), target)
     if not recipe:
         return ()
-    lacking = " ".join(_lacking({**recipe.get("all", {}), **recipe.get(runtime.architecture, {})}, runtime))
+    settings = {**recipe.get("all", {}), **recipe.get(rocm.architecture(runtime), {})}
+    lacking = " ".join(_lacking(settings, runtime))
     if not lacking:
         return ()
     return (
@@ -58,6 +64,8 @@ def amd_advice(target: Target, runtime: Runtime) -> tuple[str, ...]:
 
 def _lacking(settings: dict[str, str], runtime: Runtime) -> Iterator[str]:
     for name, wanted in settings.items():
+        if not rocm.works(name if name.isupper() else wanted, runtime):
+            continue
         if name.isupper():
             value = runtime.env.get(name, "").lower()
             if {"true": "1", "false": "0"}.get(value, value) != wanted:
@@ -67,31 +75,46 @@ def _lacking(settings: dict[str, str], runtime: Runtime) -> Iterator[str]:
 
 
 def _for_target(by_model: dict[str, Any], target: Target) -> Any:
-    if target.name in by_model:
-        return by_model[target.name]
+    own_name = target.name.rpartition("/")[2]
+    if exact := [model for model in by_model if model.rpartition("/")[2] == own_name]:
+        return by_model[target.name if target.name in exact else exact[0]]
     # Reversed, so that of several copies of a model the first one listed counts.
     by_short_name = {model_name(model): value for model, value in reversed(by_model.items())}
     return next(filter(None, (by_short_name.get(model_name(name)) for name in target.names)), None)
 
 
 def _entry(pairing: dict[str, Any], runtime: Runtime) -> Entry:
-    needs = pairing.get(runtime.platform, {})
+    sections = [pairing.get(name, {}) for name in (runtime.platform, rocm.architecture(runtime))]
+
+    causal = METHODS[pairing["method"]].style != "block"
+
+    def needed(kind: str) -> dict[str, Any]:
+        settings = {name: value for section in sections for name, value in section.get(kind, {}).items()}
+        return {
+            name: value for name, value in settings.items() if rocm.works(str(value), runtime, causal=causal)
+        }
+
+    is_unsupported = any(section.get("unsupported") for section in sections)
     return Entry(
         pairing["method"],
         pairing.get("draft"),
         source=f"catalog ({pairing['source']})",
-        options={**pairing.get("options", {}), **needs.get("options", {})},
+        options={**pairing.get("options", {}), **needed("options")},
         server_args={
             name: value
-            for name, value in needs.get("server_args", {}).items()
-            if not _satisfies(runtime.server_args.get(name), name, value)
+            for name, value in needed("server_args").items()
+            if not _satisfies(runtime, name, value)
         },
-        env=needs.get("env", {}),
+        env=needed("env"),
         any_target=True,
+        doubt=_UNSUPPORTED if is_unsupported else None,
     )
 
 
-def _satisfies(current: Any, name: str, needed: Any) -> bool:
+def _satisfies(runtime: Runtime, name: str, needed: Any) -> bool:
+    current = runtime.server_args.get(name)
+    if name == "gpu-memory-utilization" and runtime.has(MEASURES_MEMORY):
+        return True
     if name not in _BOUNDS:
         return str(current).upper() == str(needed).upper()
     number = parse_number(current)

@@ -3,7 +3,8 @@
 #
 # Pairings and settings are from "Exploring Speculative Decoding in vLLM on AMD GPUs" (AMD and
 # Embedded LLM, https://vllm.ai/blog/2026-08-23-speculative-decoding-amd-gpus) and from the recipes,
-# docs and tests of vLLM 0.36. `rocm` holds what a pair needs there: options, server_args, env.
+# docs and tests of vLLM 0.36. `rocm` holds what a pair needs there: options, server_args, env, or
+# `unsupported`. A section named after an architecture is laid over it. scripts/vllm_check checks this file.
 
 # Drafts that a Hub search finds under these owners, those of the study, are launched unasked.
 publishers: [google, RedHatAI, z-lab, deepseek-ai, lightseekorg, Inferact]
@@ -17,7 +18,10 @@ small_models:
 
 targets:
   Amazon-FMR/Ergo:
-    - {method: dspark, draft: Amazon-FMR/Ergo-dspark, source: vLLM recipe}
+    - method: dspark
+      draft: Amazon-FMR/Ergo-dspark
+      source: vLLM recipe
+      gfx950: {options: {attention_backend: ROCM_AITER_FA}}
   baidu/ERNIE-5.5-Flash-Preview:
     - {method: dspark, source: vLLM recipe}
   deepseek-ai/DeepSeek-V4-Flash-0731:
@@ -27,13 +31,15 @@ targets:
     - {method: dspark, source: vLLM recipe}
   deepseek-ai/DeepSeek-V4-Flash-Vision-Exp:
     - {method: dspark, source: vLLM recipe}
-  deepseek-ai/DeepSeek-V4-Pro:
-    - {method: dspark, source: vLLM recipe}
   deepseek-ai/DeepSeek-V4-Pro-0813:
     - {method: dspark, source: vLLM recipe}
   deepseek-ai/DeepSeek-V4-Pro-DSpark:
     - {method: dspark, source: vLLM recipe}
   deepseek-ai/DeepSeek-V4.1-Flash:
+    - {method: dspark, source: vLLM recipe}
+  deepseek-ai/DeepSeek-V4.1-Flash-1017:
+    - {method: dspark, source: vLLM recipe}
+  deepseek-ai/DeepSeek-V4.1-Flash-1214:
     - {method: dspark, source: vLLM recipe}
   google/gemma-4-12B-it:
     - {method: dspark, draft: deepseek-ai/dspark_gemma4_12b_block7, source: vLLM tests}
@@ -120,10 +126,16 @@ targets:
   moonshotai/Kimi-K2.7-Code:
     - {method: eagle3, draft: lightseekorg/kimi-k2.7-coder-eagle3.1-mla, source: vLLM recipe}
   moonshotai/Kimi-K3:
-    - {method: dspark, draft: Inferact/Kimi-K3-DSpark, source: vLLM recipe}
+    - method: dspark
+      draft: Inferact/Kimi-K3-DSpark
+      source: vLLM recipe
+      gfx950: {options: {attention_backend: ROCM_AITER_MLA}}
     - {method: dspark, draft: RedHatAI/Kimi-K3-speculator.dspark, source: vLLM recipe}
   moonshotai/Kimi-K3.1-Pro:
-    - {method: dspark, draft: Inferact/Kimi-K3.1-Pro-DSpark, source: vLLM recipe}
+    - method: dspark
+      draft: Inferact/Kimi-K3.1-Pro-DSpark
+      source: vLLM recipe
+      gfx950: {options: {attention_backend: TRITON_ATTN}}
   nvidia/NVIDIA-Nemotron-3.5-Lightning-30B-A3B-NVFP4:
     - {method: dflash, draft: nvidia/NVIDIA-Nemotron-3.5-Lightning-30B-A3B-NVFP4-DFlash, source: vLLM recipe}
     - {method: dspark, draft: nvidia/NVIDIA-Nemotron-3.5-Lightning-30B-A3B-NVFP4-DSpark, source: vLLM recipe}
@@ -150,6 +162,8 @@ targets:
     - {method: eagle3, draft: RedHatAI/Qwen3-235B-A22B-Instruct-2507-speculator.eagle3, source: vLLM recipe}
   Qwen/Qwen3-32B:
     - {method: eagle3, draft: RedHatAI/Qwen3-32B-speculator.eagle3, source: vLLM recipe}
+  Qwen/Qwen3-4B:
+    - {method: draft_model, draft: amd/PARD-Qwen3-0.6B, source: vLLM docs}
   Qwen/Qwen3-4B-Thinking-2507:
     - {method: draft_model, draft: Qwen/Qwen3-0.6B, source: vLLM docs}
   Qwen/Qwen3-8B:
@@ -163,6 +177,7 @@ targets:
       source: AMD study
       rocm: {server_args: {max-num-batched-tokens: 16384}}
     - {method: draft_model, draft: Qwen/Qwen3-0.6B, source: vLLM docs}
+    - {method: draft_model, draft: amd/PARD-Qwen3-0.6B, source: vLLM docs}
   Qwen/Qwen3-VL-235B-A22B-Instruct-FP8:
     - {method: eagle3, draft: RedHatAI/Qwen3-VL-235B-A22B-Instruct-speculator.eagle3, source: vLLM recipe}
   Qwen/Qwen3.5-122B-A10B:
@@ -193,14 +208,24 @@ targets:
     - {method: dspark, source: vLLM recipe}
   XiaomiMiMo/MiMo-V2.5-Pro-FP4-DFlash:
     - {method: dflash, options: {subfolder: dflash}, source: vLLM docs}
+  XiaomiMiMo/MiMo-V2.6-Flash-MOPD:
+    - {method: dflash, options: {subfolder: dflash}, source: vLLM recipe}
   XiaomiMiMo/MiMo-V2.6-Flash-RL:
+    - {method: dflash, options: {subfolder: dflash}, source: vLLM recipe}
+  XiaomiMiMo/MiMo-V2.6-Pro-MOPD:
     - {method: dflash, options: {subfolder: dflash}, source: vLLM recipe}
   XiaomiMiMo/MiMo-V2.6-Pro-RL:
     - {method: dflash, options: {subfolder: dflash}, source: vLLM recipe}
   zai-org/GLM-5.2-FP8:
     - {method: dspark, draft: RedHatAI/GLM-5.2-speculator.dspark, source: vLLM recipe}
   zai-org/GLM-5.3:
-    - {method: dflash, draft: incoai/GLM-5.3-DFlash2, source: vLLM recipe}
+    - method: dflash
+      draft: incoai/GLM-5.3-DFlash2
+      source: vLLM recipe
+      rocm: {unsupported: true}
     - {method: dspark, draft: RedHatAI/GLM-5.3-speculator.dspark, source: vLLM recipe}
   zai-org/GLM-5.3-Flash:
-    - {method: dflash, draft: incoai/GLM-5.3-Flash-DFlash2, source: vLLM recipe}
+    - method: dflash
+      draft: incoai/GLM-5.3-Flash-DFlash2
+      source: vLLM recipe
+      rocm: {unsupported: true}

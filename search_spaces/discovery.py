@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from spectune.search_spaces import catalog
+from spectune.search_spaces.built_in import NO_BUILT_IN_HEAD
 from spectune.search_spaces.candidate import Drafter
-from spectune.search_spaces.checks import NO_BUILT_IN_HEAD
 from spectune.search_spaces.entry import Entry
 from spectune.search_spaces.finding import Finds, find_drafts
 from spectune.search_spaces.methods import METHODS, known_method
@@ -29,6 +29,7 @@ def build_space(
 ) -> Space:
     """With no methods, drafts or file, the space holds everything worth trying."""
     asked = list(dict.fromkeys(known_method(name) for names in methods for name in names.split(",")))
+    runtime = replace(runtime, model=target.config)
     pairings = catalog.pairings(target, runtime)
     entries = [Entry(None, draft, "--draft", named=True) for draft in drafts]
     finds, expected, allowed = Finds(), asked, asked or list(METHODS)
@@ -121,6 +122,7 @@ def _gather(verdicts: Sequence[Verdict], runtime: Runtime) -> Space:
                 notes.append(
                     f"The weights of {checkpoint.name} are not all there; it cannot start without them."
                 )
+        notes += filter(None, [verdict.note])
         first = drafters.get(drafter.key, drafter)
         drafters[drafter.key] = replace(first, lengths=tuple(sorted({*first.lengths, *drafter.lengths})))
     return Space(

@@ -23,3 +23,5 @@ class Entry:
     env: Mapping[str, str] = field(default_factory=dict)
     #: The pairing is vouched for, whichever target the draft names.
     any_target: bool = False
+    #: Why it is left out unless the user names it.
+    doubt: str | None = None

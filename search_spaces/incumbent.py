@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from spectune.search_spaces.built_in import mtp_layers
 from spectune.search_spaces.candidate import Candidate, Drafter
 from spectune.search_spaces.checkpoint import local_folder, open_checkpoint
-from spectune.search_spaces.configs import Config, count, draft_method, mtp_layers
+from spectune.search_spaces.configs import Config, count
+from spectune.search_spaces.drafts import draft_method
 from spectune.search_spaces.errors import SpaceError
 from spectune.search_spaces.lengths import declared_length
 from spectune.search_spaces.methods import METHODS, canonical_method, refuse_lossy

@@ -3,7 +3,8 @@
 import re
 
 _QUANTISATION = re.compile(
-    r"[-_.](?:(?:mx|nv)?fp\d+|bf16|int\d|w\d+a\d+|[48]bit|awq|gptq|bnb|quark|ptpc|quantized|dynamic|block|kv)$"
+    r"[-_.](?:(?:mx|nv)?fp\d+(?:a16)?|bf16|int\d|w\d+a\d+|w-mxfp4-a|[48]bit"
+    r"|awq|gptq|bnb|quark|ptpc|qat(?:-mobile)?|ct|quantized|dynamic|block|kv)$"
 )
 _DRAFT_WORD = r"eagle(?:3(?:\.\d)?)?|dflash2?|dspark|dspine|lilicorr|speculator|assistant"
 _DRAFT_DETAIL = r"b\d+|block\d+|ttt\d+|mla|gqa"

@@ -1,8 +1,12 @@
 """Whether K can follow the batch size within one server."""
 
-from spectune.search_spaces.candidate import Drafter
+from spectune.search_spaces.candidate import SCHEDULE_KEY, Drafter
 from spectune.search_spaces.methods import METHODS
+from spectune.search_spaces.runner import Speculation, runner_fault, uses_v2
 from spectune.search_spaces.runtime import Runtime
+
+#: vLLM drops a schedule beside the first two, and sizes a parallel draft's input for the launch's K alone.
+_FIXED_LENGTH = ("prefill_context_kv_only", "prefill_skip_draft_verification", "parallel_drafting")
 
 
 def supports_schedule(drafter: Drafter, runtime: Runtime) -> bool:
@@ -10,10 +14,11 @@ def supports_schedule(drafter: Drafter, runtime: Runtime) -> bool:
     method = METHODS.get(drafter.method)
     if method is None or runtime.is_parallel("data"):  # vLLM may drop the schedule with only a warning.
         return False
-    if any(
-        drafter.options.get(key) for key in ("prefill_context_kv_only", "prefill_skip_draft_verification")
-    ):
+    if any(drafter.options.get(key) for key in _FIXED_LENGTH):
         return False
-    # Suffix decoding stays on V1 for as long as there is one.
-    on_v2 = runtime.release >= (0, 34) if drafter.method == "suffix" else runtime.uses_runner_v2
-    return method.schedules_on_v1 or on_v2
+    scheduled = Speculation(
+        drafter.method,
+        runtime.overlaid(drafter.server_args, drafter.env),
+        {**drafter.options, SCHEDULE_KEY: [[1, 1, 1]]},
+    )
+    return not runner_fault(scheduled) and (method.schedules_on_v1 or uses_v2(scheduled))

@@ -24,7 +24,8 @@ from pydantic import (
 from spectune.search_spaces.checkpoint import local_folder
 from spectune.search_spaces.entry import Entry
 from spectune.search_spaces.errors import SpaceError
-from spectune.search_spaces.methods import METHODS, OPTIONS, known_method, refuse_lossy
+from spectune.search_spaces.methods import METHODS, known_method, refuse_lossy
+from spectune.search_spaces.options import OPTIONS
 from spectune.search_spaces.secrets import is_secret, secrets_in
 from spectune.search_spaces.values import leaves, parse_ranges
 

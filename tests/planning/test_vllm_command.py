@@ -56,6 +56,16 @@ def test_a_console_script_is_not_run(folder, monkeypatch):
     assert find_vllm("vllm") == Vllm(("vllm",), "0.33.0", "rocm")
 
 
+@pytest.mark.parametrize(("backend", "found"), [("cpu", True), ("nvidia", False)])
+def test_a_cpu_build_is_asked_whether_its_triton_runs_there(folder, monkeypatch, backend, found):
+    write_command(folder, "from vllm.entrypoints.cli.main import main", sys.executable)
+    write_metadata(folder / "site", vllm="0.32.0+cpu", torch="2.13.0+cpu", triton="3.8.0")
+    entry_points = folder / "site/triton-3.8.0.dist-info/entry_points.txt"
+    entry_points.write_text(f"[triton.backends]\n{backend} = triton.backends.{backend}\n")
+    monkeypatch.setenv("PYTHONPATH", str(folder / "site"))
+    assert find_vllm("vllm").triton_on_cpu is found
+
+
 def test_a_console_script_without_its_package_is_reported_broken(folder):
     write_command(folder, "from vllm.entrypoints.cli.main import main", f"{sys.executable} -IS")
     with pytest.raises(InputError, match="No module named 'vllm'"):

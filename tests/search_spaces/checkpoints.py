@@ -1,5 +1,7 @@
 """Model-written configs in the publishers' layouts. The shapes are made up; none is a copy."""
 
+from dataclasses import replace
+
 from spectune.search_spaces.discovery import build_space
 from spectune.search_spaces.runtime import Runtime
 from spectune.search_spaces.target import inspect_target
@@ -49,6 +51,10 @@ def assistant(**changes):
 
 def space_for(name, runtime=ROCM, **choices):
     return build_space(inspect_target(str(name)), runtime, **choices)
+
+
+def on(version, platform="rocm", **changes):
+    return replace(ROCM, vllm_version=version, platform=platform, **changes)
 
 
 def offered(space):

@@ -180,6 +180,7 @@ def test_gated_missing_and_oversized_drafts_are_left_out(hub):
         ("0.24.0", "rocm", {"ngram", "ngram_gpu"}),
         ("0.32.0", "cuda", {"ngram", "dspark"}),
         ("0.32.0+cpu", "cpu", {"ngram"}),
+        ("0.36.0+cpu", "cpu", {"ngram", "dspark", "suffix"}),
         ("0.36.0rc1.dev5+g1", "rocm", {"ngram", "dspark", "suffix"}),
         ("1.2.0", "rocm", {"ngram", "dspark", "suffix"}),
         ("0.1.dev1+g1", "rocm", {"ngram", "dspark", "suffix"}),

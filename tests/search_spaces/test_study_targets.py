@@ -82,12 +82,20 @@ def publish(hub, target):
 def test_every_drafter_of_the_study_is_offered_with_its_settings(hub, target):
     publish(hub, target)
     hub.allows_search = False
-    drafters = {(drafter.method, drafter.draft): drafter for drafter in space_for(target).drafters}
+    drafters = {
+        (drafter.method, drafter.draft): drafter for drafter in space_for(target, c.on("0.32.0")).drafters
+    }
     for method, draft, _, settings in STUDY[target][1]:
         drafter = drafters[method, draft]
         assert (drafter.options, drafter.server_args) == settings
         assert drafter.lengths == tuple(range(1, {"dflash": 15, "dspark": 7}.get(method, 8) + 1))
         assert drafter.revision == (draft and hub.repositories[draft].commit)
+
+
+def test_the_share_of_memory_is_left_to_a_vllm_that_measures_it(hub):
+    publish(hub, "google/gemma-4-31B-it")
+    (drafter,) = space_for("google/gemma-4-31B-it", c.on("0.34.0"), methods=["dflash"]).drafters
+    assert drafter.server_args == {"attention-backend": "TRITON_ATTN"}
 
 
 def test_rocm_settings_stay_off_other_platforms(hub):

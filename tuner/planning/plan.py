@@ -117,6 +117,10 @@ def make_plan(options: Options) -> Plan:
         deployment.flat_settings,
         deployment.env,
         greedy=not any(temperatures),
+        model=target.config,
+        device=machine.device,
+        device_mib=min((gpu.total_mib for gpu in site.places[0].gpus), default=0),
+        triton_on_cpu=site.triton_on_cpu,
     )
     pools = split(profile.conversations, loads)
     space = build_space(

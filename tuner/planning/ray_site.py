@@ -117,6 +117,5 @@ def survey_cluster(address: str, vllm_command: str, gpus_per_server: int) -> Sit
         notes.append(
             f"Ray nodes with {machine.device} and vLLM {machine.vllm_version} are left out: they differ."
         )
-    return Site(
-        chosen[1][0].machine, tuple(place for site in chosen[1] for place in site.places), tuple(notes)
-    )
+    places = tuple(place for site in chosen[1] for place in site.places)
+    return replace(chosen[1][0], places=places, notes=tuple(notes))

@@ -20,6 +20,7 @@ class Site:
     machine: Machine
     places: tuple[Place, ...]
     notes: tuple[str, ...] = ()
+    triton_on_cpu: bool | None = None
 
 
 def survey(vllm_command: str, gpu_selection: str | None, gpus_per_server: int) -> Site:
@@ -44,4 +45,5 @@ def survey(vllm_command: str, gpu_selection: str | None, gpus_per_server: int) -
         gpus_per_server=len(groups[0]),
         vllm_version=vllm.version,
     )
-    return Site(machine, tuple(Place(vllm.command, group) for group in groups))
+    places = tuple(Place(vllm.command, group) for group in groups)
+    return Site(machine, places, triton_on_cpu=vllm.triton_on_cpu)

@@ -25,7 +25,8 @@ _CONTAINER_ENGINES = ("docker", "podman", "nerdctl", "docker-compose", "podman-c
 # The working directory is taken off the path because the console script would not look there.
 _READ_METADATA = (
     "import sys; sys.path = [entry for entry in sys.path if entry]; "
-    "from importlib.metadata import version; print(version('vllm')); print(version('torch'))"
+    "from importlib.metadata import entry_points, version; print(version('vllm')); "
+    "print('triton on cpu:', 'cpu' in entry_points(group='triton.backends').names); print(version('torch'))"
 )
 
 
@@ -37,6 +38,8 @@ class Vllm:
     version: str
     #: None when the build does not tell.
     platform: Platform | None
+    #: Whether its Triton has a CPU backend, which decides the model runner there. None if it is not known.
+    triton_on_cpu: bool | None = None
 
 
 def find_vllm(command: str = "vllm") -> Vllm:
@@ -54,10 +57,12 @@ def find_vllm(command: str = "vllm") -> Vllm:
             f"Cannot find vLLM: {_why_not_executable(words[0])}. Run spectune where vLLM is installed, "
             "such as in vLLM's image (see docs/rocm.md), or give its path with --vllm."
         )
-    installed = _installed_versions(Path(executable)) if len(words) == 1 else []
-    versions = installed or [_printed_version(words)]
+    metadata = _installed_metadata(Path(executable)) if len(words) == 1 else ""
+    versions = [found[0] for found in _VERSION.finditer(metadata)] or [_printed_version(words)]
     _refuse_old(versions[0])
-    return Vllm(tuple(words), versions[0], _platform(versions))
+    platform = _platform(versions)
+    is_known = "triton on cpu" in metadata and platform in ("cpu", None)
+    return Vllm(tuple(words), versions[0], platform, "triton on cpu: True" in metadata if is_known else None)
 
 
 def _split(command: str) -> list[str]:
@@ -123,14 +128,13 @@ def _why_not_executable(word: str) -> str:
     return f"{word} is not an executable file" if Path(word).exists() else f"{word} does not exist"
 
 
-def _installed_versions(executable: Path) -> list[str]:
-    """vLLM's and torch's versions, where the command is a console script. This avoids importing them."""
+def _installed_metadata(executable: Path) -> str:
+    """What is installed beside the command, where that is a console script. This avoids importing vLLM."""
     with suppress(OSError, subprocess.TimeoutExpired), executable.open(errors="replace") as script:
         shebang, _, source = script.read(4096).partition("\n")
         if re.match(r"#!.*python", shebang) and "vllm.entrypoints" in source:
-            printed = _run([*shebang[2:].split(), "-c", _READ_METADATA]).stdout
-            return [found[0] for found in _VERSION.finditer(printed)]
-    return []
+            return _run([*shebang[2:].split(), "-c", _READ_METADATA]).stdout
+    return ""
 
 
 def _printed_version(words: list[str]) -> str:
