@@ -85,7 +85,6 @@ def _for_target(by_model: dict[str, Any], target: Target) -> Any:
 
 def _entry(pairing: dict[str, Any], runtime: Runtime) -> Entry:
     sections = [pairing.get(name, {}) for name in (runtime.platform, rocm.architecture(runtime))]
-
     causal = METHODS[pairing["method"]].style != "block"
 
     def needed(kind: str) -> dict[str, Any]:

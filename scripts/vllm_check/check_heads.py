@@ -159,8 +159,7 @@ def _dspark_families(release: Release, reached: set[str]) -> Iterator[str]:
 def _draft_probes(release: Release) -> Iterator[tuple[str, Probe]]:
     yield from ((name, head_probe(name)) for name in HEADS)
     for kind in sorted({*SPECULATORS, *engine(release).speculators_types, "mtp"}):
-        method = SPECULATORS[kind].method if kind in SPECULATORS else kind
-        options = {"parallel_drafting": True} if kind == "peagle" else {}
+        method, options = engine(release).speculators_method(kind)
         for layers in ("llama", "qwen3", "gemma3"):
             yield f"speculators {kind} of {layers}", Probe(method, speculator(kind, layers), options=options)
     # Names that vLLM rewrites, and those of trainers that it does not know.

@@ -77,7 +77,7 @@ def _launches(release: Release) -> Iterator[tuple[str, Probe, str, Any]]:
         "a draft model": Probe("draft_model", model()),
         "PARD": Probe("draft_model", model(pard_token=3), options={"parallel_drafting": True}),
         "mixed attention": Probe("dflash", mixed),
-        "built-in DSpark": replace(built_in_dspark("deepseek_v4", architectures=["DeepseekV4ForCausalLM"])),
+        "built-in DSpark": built_in_dspark("deepseek_v4", architectures=["DeepseekV4ForCausalLM"]),
         "Step 5": Probe("suffix", target=family_member("Step5ForCausalLM", 1)),
     }
     options = {

@@ -137,6 +137,22 @@ class Engine:
             getattr(module, name)
         return dict(module.SUPPORTED_SPECULATORS_TYPES)
 
+    def speculators_method(self, kind: str) -> tuple[str, dict[str, Any]]:
+        """The method and the options that vLLM runs a type of speculators draft with."""
+        proposals = {"proposal_methods": [{"speculative_tokens": 1}]}
+        try:
+            settings = self._speculators_config.build_vllm_speculative_config(
+                {"speculators_model_type": kind, "speculators_config": proposals}
+            )
+        except REFUSALS:
+            return kind, {}
+        del settings["num_speculative_tokens"]
+        return settings.pop("method"), settings
+
+    @cached_property
+    def _speculators_config(self) -> Any:
+        return self.source.get("vllm.transformers_utils.configs.speculators.base.SpeculatorsConfig")
+
     @cached_property
     def type_aliases(self) -> dict[str, str]:
         """Model types that vLLM's parser rewrites to another before anything else sees them."""
@@ -152,10 +168,7 @@ class Engine:
     def read_config(self, folder: str) -> Any:
         settings, _ = HfConfig.get_config_dict(folder)
         if "speculators_config" in settings and self.speculators_types:
-            speculators = self.source.get(
-                "vllm.transformers_utils.configs.speculators.base.SpeculatorsConfig"
-            )
-            return speculators.from_pretrained(folder)
+            return self._speculators_config.from_pretrained(folder)
         model_type = self.type_aliases.get(settings["model_type"], settings["model_type"])
         return HfConfig(**{**settings, "model_type": model_type})
 
