@@ -194,6 +194,16 @@ def test_failures_are_remembered_until_retried(study):
     assert len(study.launches) == 3
 
 
+def test_a_fault_of_the_machine_ends_the_search_and_is_forgotten_on_resuming(study):
+    study.set_space({"method": "ngram", "lengths": [3]}, {"method": "suffix", "lengths": [3]})
+    study.set_scenario(*(Behaviour(method, fault="disk_full") for method in ("ngram", "suffix")))
+    result = study.optimize()
+    assert ([trial.cause for trial in result.trials], result.confirmed) == ([None, "disk_full"], False)
+    assert any("stopped early" in warning and "No space left" in warning for warning in result.warnings)
+    study.set_scenario(*(Behaviour(method, fault="missing_package") for method in ("ngram", "suffix")))
+    assert [trial.cause for trial in study.optimize().trials] == [None, *["missing_package"] * 2]
+
+
 def test_the_search_stops_when_every_method_fails_alike(study):
     drafts = [{"method": "draft_model", "draft": study.draft(name), "lengths": [3]} for name in "abcd"]
     study.set_space({"method": "ngram", "lengths": [3]}, {"method": "suffix", "lengths": [3]}, *drafts)

@@ -34,6 +34,8 @@ def backend(candidate):
     [
         "wrong_output",
         "missing_package",
+        "missing_checkpoint",
+        "broken_library",
         "never_accepted",
         "no_drafts",
         "short_context",
@@ -66,8 +68,9 @@ def test_a_drafter_that_works_only_at_small_lengths_fails_at_most_twice(launches
     assert sum(length > 2 for length in lengths) <= 2
 
 
-def test_a_taken_port_does_not_count_against_the_drafter(launches):
-    causes = iter(["port_taken"])
+@pytest.mark.parametrize("cause", ["port_taken", "stale_lock", "disk_full"])
+def test_the_machines_faults_do_not_count_against_the_drafter(cause, launches):
+    causes = iter([cause])
     first, second, *_ = launches(lambda _: next(causes, None))
     assert abs(first.length - second.length) == 1
 

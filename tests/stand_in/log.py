@@ -3,6 +3,8 @@
 import os
 import time
 
+from packaging.version import Version
+
 from tests.stand_in.launch import Launch
 
 ENGINE_DEAD = "EngineCore encountered an issue. See stack trace (above) for the root cause."
@@ -24,6 +26,7 @@ class Log:
         self.launch = launch
         self._server = f"(APIServer pid={os.getpid()})"
         self._engine = f"(EngineCore pid={engine_pid})"
+        self._release = Version(launch.scenario.version).release
 
     def starting(self) -> None:
         launch = self.launch
@@ -42,24 +45,37 @@ class Log:
         if launch.fault == "piecewise_graphs":
             self._say(self._engine, "compilation.py:1459", _PIECEWISE, "WARNING")
 
-    def waiting_for_lock(self) -> None:
-        print(
-            f"{self._engine} [aiter] waiting for baton release at /root/.aiter/build/lock_module_aiter_enum"
-        )
+    def aiter(self, message: str) -> None:
+        print(f"{self._prefix(self._engine)}[aiter] {message}")
+
+    def _backends(self) -> None:
+        launch = self.launch
+        chosen = launch.config.get("attention-backend")
+        backend = chosen or launch.scenario.attention_backend
+        if self._release < (0, 35):
+            how = (
+                "(selected via --attention-backend)"
+                if chosen
+                else f"out of potential backends: ['{backend}']"
+            )
+            self._say(self._engine, "rocm.py:849", f"Using {backend} backend {how}.")
+            return
+        self._backend_table(launch.config["model"], backend)
+        if draft := launch.speculative.get("model"):
+            self._backend_table(draft, launch.speculative.get("attention_backend", backend))
+
+    def _backend_table(self, model: str, backend: str) -> None:
+        for line in (
+            f"Backends selected for LlamaForCausalLM ({model}):",
+            f"  layer     | count | {'backend':<24} | modules",
+            f"  attention |    12 | {backend:<24} | model.layers.[0-11].self_attn.attn",
+            f"  linear    |    24 | {'unquantized [w=bf16]':<24} | model.layers.[0-11].mlp.down_proj",
+        ):
+            self._say(self._engine, "utils.py:486", line)
 
     def loaded(self) -> None:
         launch = self.launch
-        if chosen := launch.config.get("attention-backend"):
-            self._say(
-                self._engine, "rocm.py:749", f"Using {chosen} backend (selected via --attention-backend)."
-            )
-        else:
-            backend = launch.scenario.attention_backend
-            self._say(
-                self._engine,
-                "rocm.py:849",
-                f"Using {backend} backend out of potential backends: ['{backend}'].",
-            )
+        self._backends()
         tokens, limit = launch.kv_cache_tokens, launch.max_model_len
         self._say(
             self._engine,
@@ -75,6 +91,8 @@ class Log:
     def failed_to_start(self, fault: str) -> None:
         if fault == "port_taken":
             self._raise("entrypoints/launchers/launcher.py", "OSError: [Errno 98] Address already in use")
+        elif fault == "disk_full":
+            self._raise("compilation/backends.py", "OSError: [Errno 28] No space left on device")
         elif fault == "missing_package":
             self._raise(
                 "config/speculative.py",
@@ -111,8 +129,18 @@ class Log:
             self._say(self._engine, "core.py:1374", line, "ERROR")
 
     def _raise(self, source: str, exception: str) -> None:
-        for line in _traceback(source, exception):
-            print(self._server, line)
+        heading, *frames = _traceback(source, exception)
+        for line in [
+            heading,
+            '  File "/usr/local/bin/vllm", line 10, in <module>',
+            "    sys.exit(main())",
+            *frames,
+        ]:
+            print(self._prefix(self._server) + line)
+
+    def _prefix(self, process: str) -> str:
+        """From 0.31 only the logger names the process."""
+        return f"{process} " if self._release < (0, 31) else ""
 
     def _say(self, process: str, source: str, message: str, level: str = "INFO") -> None:
         print(f"{process} {level} {time.strftime('%m-%d %H:%M:%S')} [{source}] {message}")

@@ -19,7 +19,11 @@ COMMAND = shlex.join([sys.executable, str(Path(__file__).with_name("vllm.py"))])
 
 FAULTS = {
     "hang_at_start": "keeps logging and never answers",
+    "engine_dies_unnoticed": "the engine dies at start, and the server waits for it for ever",
+    "aiter_at_start": "builds a kernel under `aiter_lock`, or waits for as long as that file exists",
+    "aiter_under_load": "the same, at the first stream",
     "out_of_memory": "exits at start",
+    "disk_full": "exits at start",
     "missing_package": "exits at start",
     "unsupported_config": "exits at start",
     "port_taken": "exits at start, on the first launch of this speculative config only",
@@ -106,6 +110,9 @@ class Scenario:
     #: Requests beyond this many wait in a queue. `max-num-seqs` overrides it.
     capacity: int = 256
     start_delay_s: float = 0.0
+    #: A path that ends in build/lock_MODULE.
+    aiter_lock: str | None = None
+    aiter_build_s: float = 0.0
 
     #: The mean natural length of a reply. Each prompt has its own, from 0.4 to 1.6 times this.
     reply_tokens: int = 48

@@ -1,11 +1,13 @@
 """The life of a stand-in server: its engine process, start-up, and shutdown."""
 
 import asyncio
+import functools
 import os
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 from aiohttp import web
 
@@ -47,13 +49,18 @@ async def _run(launch: Launch, log: Log) -> int:
     log.starting()
     await asyncio.sleep(launch.scenario.start_delay_s)
     while launch.fault == "hang_at_start":
-        log.waiting_for_lock()
+        log.aiter("waiting for baton release at /root/.aiter/build/lock_module_aiter_enum")
         await asyncio.sleep(0.5)
-    if launch.fault in ("out_of_memory", "missing_package", "unsupported_config") or (
+    if launch.fault in ("out_of_memory", "missing_package", "unsupported_config", "disk_full") or (
         launch.fault == "port_taken" and launch.number == 1
     ):
         log.failed_to_start(launch.fault)
         return 1
+    if launch.fault == "engine_dies_unnoticed":
+        log.crashed(out_of_memory=False)
+        await asyncio.Event().wait()
+    if launch.fault == "aiter_at_start":
+        await _need_kernel(launch, log)
     log.loaded()
 
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
@@ -64,9 +71,10 @@ async def _run(launch: Launch, log: Log) -> int:
         log.crashed(out_of_memory)
         stopping.set()
 
-    runner = web.AppRunner(
-        Api(launch, crash).application(), access_log=None, handler_cancellation=True, shutdown_timeout=0.01
-    )
+    application = Api(launch, crash).application()
+    if launch.fault == "aiter_under_load":
+        application.middlewares.append(_first_needing_kernel(launch, log))
+    runner = web.AppRunner(application, access_log=None, handler_cancellation=True, shutdown_timeout=0.01)
     await runner.setup()
     # vLLM's default is every interface, which no test should open.
     host, port = launch.config.get("host", "127.0.0.1"), launch.config.get("port", 8000)
@@ -80,3 +88,31 @@ async def _run(launch: Launch, log: Log) -> int:
     await runner.cleanup()
     # vLLM also exits with 0 after its engine has died.
     return 0
+
+
+async def _need_kernel(launch: Launch, log: Log) -> None:
+    """As AITER does it: build under a lock that stays open, or wait for the lock to go."""
+    lock = Path(launch.scenario.aiter_lock)
+    module = lock.name.removeprefix("lock_")
+    if lock.exists():
+        log.aiter(f"waiting for baton release at {lock}")
+        while lock.exists():
+            await asyncio.sleep(0.05)
+        return
+    with lock.open("x"):
+        log.aiter(f"start build [{module}] under {lock.with_name(module)}")
+        await asyncio.sleep(launch.scenario.aiter_build_s)
+    lock.unlink()
+    log.aiter(f"finish build [{module}], cost {launch.scenario.aiter_build_s:.1f}s")
+
+
+def _first_needing_kernel(launch: Launch, log: Log):
+    kernel = functools.cache(lambda: asyncio.create_task(_need_kernel(launch, log)))
+
+    @web.middleware
+    async def middleware(request, handler):
+        if request.path.endswith("completions") and (await request.json()).get("stream"):
+            await asyncio.shield(kernel())
+        return await handler(request)
+
+    return middleware

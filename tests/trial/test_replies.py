@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from spectune.trial import metrics, server_log
-from spectune.trial.measurement import Counters, Failure, TrialError
+from spectune.trial import metrics
+from spectune.trial.measurement import Counters, TrialError
 from spectune.trial.replies import Reply, is_looping, is_well_formed, parse_reply
 
 USAGE = {"choices": [], "usage": {"prompt_tokens": 9, "completion_tokens": 5}}
@@ -84,36 +84,3 @@ def test_metrics_are_summed_over_engines():
 @pytest.mark.parametrize(("generated", "share"), [(72, 0.25), (40, 1.0)])
 def test_steps_without_a_draft_are_counted(generated, share):
     assert metrics.drafted_share(Counters(10, 40, 30, generated=generated, requests=2)) == share
-
-
-def test_the_cause_is_the_engines_error_not_the_front_ends():
-    lines = [
-        "(APIServer pid=1) WARNING 01-02 08:10:04 [x.py:1] Failed to import: ImportError: optional",
-        "(EngineCore pid=2) ERROR 01-02 08:10:05 [core.py:9]     raise NotImplementedError",
-        "(EngineCore pid=2) ERROR 01-02 08:10:05 [core.py:9] RuntimeError: shapes do not match",
-        "(APIServer pid=1) RuntimeError: Engine core initialization failed. See root cause above.",
-    ]
-    failure = server_log.diagnose(lines, Failure("crash_at_start", "exit status 1"))
-    assert failure == Failure("crash_at_start", "RuntimeError: shapes do not match")
-
-
-def test_backends_are_read_as_each_platform_logs_them():
-    lines = [
-        "Using ROCM_ATTN backend out of potential backends: ['ROCM_ATTN', 'TRITON_ATTN'].",
-        "Using TRITON_ATTN backend (selected via --attention-backend).",
-        "Using AttentionBackendEnum.FLASH_ATTN backend.",
-        "Using FLASHINFER attention backend out of potential backends: [].",
-        "Using TRITON backend for Unquantized MoE",
-        "Using backend AttentionBackendEnum.TORCH_SDPA for vit attention",
-    ]
-    assert server_log.attention_backends(lines) == ["ROCM_ATTN", "TRITON_ATTN", "FLASH_ATTN", "FLASHINFER"]
-
-
-def test_an_eager_server_has_no_graphs_to_outgrow_or_give_up():
-    lines = [
-        "WARNING 01-02 08:10:04 [vllm.py:1703] Enforce eager set, disabling torch.compile and CUDAGraphs. "
-        "This is equivalent to setting -cc.mode=none -cc.cudagraph_mode=none",
-        "INFO 01-02 08:10:05 [core.py:133] Initializing a V1 LLM engine (v0.32.0) with config: "
-        "compilation_config={'max_cudagraph_capture_size': 0, 'local_cache_dir': None}",
-    ]
-    assert (server_log.graph_tokens(lines), server_log.graph_downgrades(lines)) == (None, [])

@@ -19,7 +19,7 @@ from spectune.trial.speed import throughput
 from spectune.trial.stopping import SEARCH
 from spectune.trust.verdict import judge
 from tests.stand_in.scenario import COMMAND, Behaviour
-from tests.studies import Study
+from tests.studies import Study, wait_until
 
 NGRAM = Candidate(Drafter("ngram"), 3)
 TOOL = {"name": "weather", "parameters": {"properties": {"city": {"type": "string"}}, "required": ["city"]}}
@@ -42,13 +42,17 @@ def pool(numbers, kinds=({},), temperature=0):
     }
 
 
-def measure(study, candidate=NGRAM, load=None, prompts=None, **changes):
+def start(study, candidate=NGRAM, load=None, prompts=None, patience_s=45, **changes):
     config = {"model": "m", "speculative-config": candidate.speculative_config}
     env = {name: study.env[name] for name in ("STAND_IN_SCENARIO", "XDG_CACHE_HOME")}
-    server = ServerSpec(tuple(shlex.split(COMMAND)), render_config(config), env)
+    server = ServerSpec(tuple(shlex.split(COMMAND)), render_config(config), env, patience_s=patience_s)
     pools = (prompts or pool(range(60), KINDS),)
     spec = TrialSpec(server, (load or Load(4),), pool([900, 901]), pools, Goal(), SEARCH, 1.0, 60, 60)
-    *_, measurement = TrialProcess(replace(spec, **changes), study.root / "server.log").events()
+    return TrialProcess(replace(spec, **changes), study.root / "server.log")
+
+
+def measure(study, *arguments, **options):
+    *_, measurement = start(study, *arguments, **options).events()
     assert study.living_servers() == []
     return measurement
 
@@ -65,7 +69,7 @@ def baseline(tmp_path_factory):
         ("out_of_memory", "failed", "out_of_memory", "memory"),
         ("missing_package", "failed", "missing_package", "Error"),
         ("unsupported_config", "failed", "unsupported", "rror"),
-        ("crash", "failed", "crash_under_load", "rror"),
+        ("crash", "failed", "crash_under_load", "illegal memory access"),
         ("stall", "failed", "stalled", "sent nothing for 2 s"),
         ("http_500", "rejected", "failed_requests", "HTTP 500"),
         ("error_event", "rejected", "failed_requests", "ended in an error"),
@@ -102,6 +106,8 @@ def test_troubles_that_are_not_the_candidates_do_not_count_against_it(study, bas
     study.set_scenario(Behaviour("ngram", fault=fault))
     judged = judge(Launch(1, "search", NGRAM, measure(study)), [baseline])
     assert (judged.status, judged.output_check) == ("complete", check)
+    scoring_error = judged.launch.measurement.scoring_error or ""
+    assert ("HIP out of memory" in scoring_error) == (fault == "scoring_crashes")
 
 
 def test_a_server_that_ignores_sigterm_is_killed_within_the_time_left(study):
@@ -153,3 +159,42 @@ def test_a_model_with_no_chat_template_gets_completions(study):
     measurement = measure(study, prompts=pool(range(60)))
     assert measurement.scores
     assert {request["path"] for request in study.requests} == {"/tokenize", "/v1/completions"}
+
+
+@pytest.fixture
+def lock(tmp_path):
+    (tmp_path / "build").mkdir()
+    return tmp_path / "build" / "lock_module_moe"
+
+
+@pytest.mark.parametrize("fault", ["aiter_at_start", "aiter_under_load"])
+def test_a_stale_lock_is_named_and_left_where_it_is(study, lock, fault):
+    lock.touch()
+    study.set_scenario(Behaviour("ngram", fault=fault), aiter_lock=lock)
+    judged = judge(Launch(1, "search", NGRAM, measure(study, patience_s=0.4)), [])
+    assert judged.fault.cause == "stale_lock"
+    assert f"{lock}. Delete that file" in judged.reason
+    assert lock.exists()
+
+
+def test_a_build_under_load_that_outlasts_the_stall_timeout_is_waited_for(study, lock):
+    study.set_scenario(Behaviour("ngram", fault="aiter_under_load"), aiter_lock=lock, aiter_build_s=3)
+    measurement = measure(study, prompts=pool(range(60)), patience_s=0.4, stall_timeout_s=2)
+    assert (measurement.failure, len(measurement.runs)) == (None, 1)
+
+
+def test_a_server_that_is_stopped_in_mid_build_leaves_no_lock(study, lock):
+    study.set_scenario(Behaviour("ngram", fault="aiter_at_start"), aiter_lock=lock, aiter_build_s=600)
+    trial = start(study)
+    events = trial.events()
+    assert next(events) == "launch"
+    wait_until(lock.exists)
+    trial.abandon()
+    list(events)
+    assert not lock.exists()
+
+
+def test_a_server_that_hangs_after_its_engine_died_is_given_up_with_the_cause(study):
+    study.set_scenario(Behaviour("ngram", fault="engine_dies_unnoticed"))
+    failure = measure(study, patience_s=0.4, start_timeout_s=600).failure
+    assert (failure.cause, failure.kind) == ("crash_at_start", "gpu_fault")

@@ -10,10 +10,11 @@ from spectune.running.history import History
 from spectune.running.launcher import Launcher
 from spectune.search_spaces.candidate import Candidate
 from spectune.trial.launch import Launch
-from spectune.trial.measurement import ACCIDENTS, LoadRun
+from spectune.trial.measurement import ACCIDENTS, MACHINE_FAULTS, LoadRun
 from spectune.trial.speed import speed
 from spectune.trial.stopping import CONFIRMATION
 from spectune.trust.confirmation import NoMoreLaunchesError
+from spectune.trust.verdict import judge
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,8 @@ class FreshLaunches:
             self.progress.finish(launch.number, f"failed: {failure.detail}")
             if failure.cause == "out_of_time":
                 raise NoMoreLaunchesError("the budget ran out")
+            if failure.cause in MACHINE_FAULTS:
+                raise NoMoreLaunchesError(f"{candidate.label} failed. {judge(launch, []).reason}".rstrip("."))
         else:
             self.progress.finish(
                 launch.number, f"{speed(launch.measurement.runs, plan.goal).value:.1f} tokens/s"

@@ -20,7 +20,7 @@ from spectune.search.study import Search
 from spectune.search_spaces.candidate import BASELINE, Candidate
 from spectune.trial.launch import SEARCH_STAGE, Launch, log_path
 from spectune.trial.limits import copes
-from spectune.trial.measurement import ACCIDENTS
+from spectune.trial.measurement import ACCIDENTS, MACHINE_FAULTS
 from spectune.trial.speed import gain, speed
 from spectune.trial.stopping import SEARCH
 from spectune.trust.verdict import Judged, judge
@@ -38,7 +38,7 @@ class SearchLoop:
         self.standings = Standings(plan.goal)
         self.warnings: list[str] = []
         self._accidents = 0
-        #: The budget cut off a launch that the study cannot do without.
+        #: The machine needs mending, or the budget cut off a launch that the study cannot do without.
         self._hopeless = False
         #: Such launches, lost by accident. They go first.
         self._again: list[Candidate] = []
@@ -139,7 +139,14 @@ class SearchLoop:
             self._progress.finish(launch.number, "stopped by the budget")
             self._warn(_OUT_OF_BUDGET)
             return
-        if failure and failure.cause in ACCIDENTS and needed:
+        if failure and failure.cause in MACHINE_FAULTS:
+            self._hopeless = True
+            why = f"{launch.candidate.label} could not be measured. {judge(launch, []).reason}"
+            if needed and launch.candidate != BASELINE:
+                self._progress.finish(launch.number, "failed")
+                raise NoAnswerError(why)
+            self._warn(f"The search stopped early, so a faster config may exist: {why}")
+        elif failure and failure.cause in ACCIDENTS and needed:
             self._progress.finish(launch.number, f"lost: {failure.detail}")
             self._accidents += 1
             if self._accidents > _MOST_ACCIDENTS:

@@ -9,6 +9,7 @@ from spectune.trust.ranking import ranked
 from spectune.trust.verdict import Judged, judge
 
 _FAILURES_ALIKE = 3
+_NUMBER = re.compile(r"0x[\da-f]+|\d+")
 
 
 class Standings:
@@ -46,6 +47,6 @@ class Standings:
         faults = [
             (j.candidate.drafter, j.launch.measurement.failure) for j in self.judged if j.candidate.drafter
         ]
-        kinds = {failure and (failure.cause, re.sub(r"\d+", "", failure.detail)) for _, failure in faults}
+        kinds = {failure and (failure.cause, _NUMBER.sub("", failure.detail)) for _, failure in faults}
         methods = {drafter.method for drafter, _ in faults if drafter}
         return len(kinds) == 1 and None not in kinds and len(methods) >= _FAILURES_ALIKE

@@ -11,9 +11,11 @@ from spectune.trial.measurement import ACCIDENTS
 #: Causes that hold at every K. A cause in neither set may depend on K, as running out of memory does.
 CONDEMNING = frozenset(
     {
+        "broken_library",
         "broken_structure",
         "failed_requests",
         "looping",
+        "missing_checkpoint",
         "missing_package",
         "never_accepted",
         "no_drafts",

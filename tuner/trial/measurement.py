@@ -87,6 +87,8 @@ class Failure:
     cause: str
     #: The decisive log line or server message.
     detail: str
+    #: A key of `failure_kinds.KINDS`, where the log showed more than the cause says.
+    kind: str | None = None
 
 
 class TrialError(Exception):
@@ -99,8 +101,10 @@ class RefusedError(TrialError):
     pass
 
 
+#: Causes that later launches would meet too, until the user mends the machine.
+MACHINE_FAULTS = ("stale_lock", "disk_full")
 #: Causes that say nothing of the candidate.
-ACCIDENTS = ("node_lost", "worker_lost", "port_taken")
+ACCIDENTS = ("node_lost", "worker_lost", "port_taken", *MACHINE_FAULTS)
 
 
 @dataclass

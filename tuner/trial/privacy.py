@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from spectune.trial.prompts import Pool
 
 _WINDOW = 16
-_LONGEST_DETAIL = 400
+_LONGEST_DETAIL = 500
 
 
 def hide_secrets(text: str, secrets: Iterable[str]) -> str:

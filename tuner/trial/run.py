@@ -7,10 +7,10 @@ import itertools
 import math
 import tempfile
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Coroutine
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import aiohttp
 
@@ -101,7 +101,9 @@ class _Trial:
         server = Server(spec.server, scratch, log)
         grace_s: float = _ABANDONED_GRACE_S
         try:
-            failure = await self._measure_in_time(server)
+            if failure := await self._measure_in_time(server):
+                failure = server.explain(failure)
+                measurement.failure = replace(failure, detail=self._without_prompts(failure.detail))
             grace_s = _GRACE_S
         finally:
             self._enter("stop")
@@ -110,9 +112,6 @@ class _Trial:
             wait_s = max(0.0, min(_MEMORY_WAIT_S, self._seconds_left))
             measurement.gpu_memory_held = not wait_for_memory(spec.gpus, wait_s)
         self._enter("")
-        if failure:
-            failure = server.explain(failure)
-            measurement.failure = Failure(failure.cause, self._without_prompts(failure.detail))
         return measurement
 
     async def _measure_in_time(self, server: Server) -> Failure | None:
@@ -121,7 +120,7 @@ class _Trial:
             client = Client(session, server.model_name, timeout_s=self._spec.stall_timeout_s)
             try:
                 async with asyncio.timeout(work_s if math.isfinite(work_s) else None):
-                    await self._measure(server, client)
+                    return await _unless(server.watch(), self._measure(server, client))
             except TimeoutError:
                 return Failure("out_of_time", "the budget ran out")
             except _SERVER_ERRORS as error:
@@ -133,13 +132,12 @@ class _Trial:
                 if self._phase != "launch" and await _has_died(server, client):
                     return Failure("crash_under_load", failure.detail)
                 return failure
-        return None
 
     async def _measure(self, server: Server, client: Client) -> None:
         spec, measurement = self._spec, self._measurement
         measurement.max_model_len = await server.wait_until_ready(client, spec.start_timeout_s)
         self._enter("warm-up")
-        start_up = list(server.lines)
+        start_up = list(server.start_up)
         measurement.kv_cache_tokens = server_log.kv_cache_tokens(start_up)
         measurement.attention_backends = server_log.attention_backends(start_up)
         measurement.graph_tokens = server_log.graph_tokens(start_up)
@@ -149,13 +147,8 @@ class _Trial:
 
         kept = []
         async with _hold_any(spec.client_locks):
-            for level, (load, pool) in enumerate(zip(spec.loads, pools, strict=True)):
-                self._enter("warm-up")
-                rule = self._stop_rule(level, pool)
-                driver = LoadDriver(
-                    client, load, warm_up, pool, rule, spec.stall_timeout_s, lambda: self._enter("measure")
-                )
-                run, exchanges = await driver.run()
+            for level, pool in enumerate(pools):
+                rule, run, exchanges = await self._drive(server, client, level, warm_up, pool)
                 samples = run.samples if spec.may_replay else run.samples[: rule.distinct_requests]
                 refusals = tuple(replace(r, detail=self._without_prompts(r.detail)) for r in run.refusals)
                 measurement.runs.append(replace(run, samples=samples, refusals=refusals))
@@ -165,7 +158,33 @@ class _Trial:
             self._enter("check")
             # Replies from every load take turns, the highest load first.
             mixed = [e for row in itertools.zip_longest(*reversed(kept)) for e in row if e is not None]
-            await self._check(client, mixed, warm_up, measurement.max_model_len)
+            await self._check(server, client, mixed, warm_up, measurement.max_model_len)
+
+    async def _drive(
+        self, server: Server, client: Client, level: int, warm_up: Pool, pool: Pool
+    ) -> tuple[StopRule, LoadRun, list[Exchange]]:
+        """AITER builds some kernels at the first request that needs them. That is no stall: begin again."""
+        spec = self._spec
+        while True:
+            self._enter("warm-up")
+            rule = self._stop_rule(level, pool)
+            driver = LoadDriver(
+                client,
+                spec.loads[level],
+                warm_up,
+                pool,
+                rule,
+                spec.stall_timeout_s,
+                lambda: self._enter("measure"),
+            )
+            try:
+                return rule, *await driver.run()
+            except TrialError as error:
+                may_repeat = error.failure.cause == "stalled" and (
+                    spec.may_replay or self._phase == "warm-up"
+                )
+                if not (may_repeat and await server.outlast_build(spec.start_timeout_s)):
+                    raise
 
     async def _fit_prompts(self, client: Client, max_model_len: int) -> tuple[Pool, list[Pool]]:
         spec = self._spec
@@ -194,7 +213,7 @@ class _Trial:
         )
 
     async def _check(
-        self, client: Client, exchanges: list[Exchange], warm_up: Pool, max_model_len: int
+        self, server: Server, client: Client, exchanges: list[Exchange], warm_up: Pool, max_model_len: int
     ) -> None:
         """A failure here leaves the timing standing, and the output unchecked."""
         spec, measurement = self._spec, self._measurement
@@ -205,7 +224,7 @@ class _Trial:
             ):
                 measurement.scores.append(score)
         except _SERVER_ERRORS as error:
-            measurement.scoring_error = self._without_prompts(str(error))
+            measurement.scoring_error = self._words_for(error, server)
             return
         if spec.probe == "none":
             return
@@ -213,12 +232,27 @@ class _Trial:
             probes = await sample_probes(client, warm_up)
             scores = [score async for score in score_replies(client, probes, 0, max_model_len, math.inf)]
         except _SERVER_ERRORS as error:
-            measurement.probe_error = self._without_prompts(str(error))
+            measurement.probe_error = self._words_for(error, server)
         else:
             (measurement.probe_scores if spec.probe == "apart" else measurement.scores).extend(scores)
 
+    def _words_for(self, error: Exception, server: Server) -> str:
+        return self._without_prompts(server.explain(Failure("failed_requests", str(error))).detail)
+
     def _without_prompts(self, message: str) -> str:
         return hide_prompts(message, [self._spec.warm_up, *self._spec.pools])
+
+
+async def _unless(watch: Coroutine[Any, Any, Failure], work: Coroutine[Any, Any, None]) -> Failure | None:
+    """Do the work, unless the watch ends first."""
+    tasks: list[asyncio.Task[Failure | None]] = [asyncio.create_task(work), asyncio.create_task(watch)]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        return min(done, key=tasks.index).result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
 
 async def _has_died(server: Server, client: Client) -> bool:

@@ -1,6 +1,7 @@
 """One `vllm serve` process, on loopback."""
 
 import asyncio
+import contextlib
 import hashlib
 import json
 import os
@@ -8,20 +9,31 @@ import secrets
 import socket
 import subprocess
 import threading
+import time
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import aiohttp
 
 from spectune.trial import server_log
+from spectune.trial.aiter_locks import AiterLocks
 from spectune.trial.client import Client
+from spectune.trial.crash_log import CrashLog
+from spectune.trial.log_lines import plain
 from spectune.trial.measurement import Failure, TrialError
 from spectune.trial.privacy import hide_secrets
 from spectune.trial.processes import end_descendants, end_with_parent
 
 _KEPT_LINES = 5000
+_LOOK_EVERY_S = 2
+#: What a wait or a request ends in, and the crash that may be behind it.
+_SYMPTOMS = {
+    "start_timeout": "crash_at_start",
+    "stalled": "crash_under_load",
+    "failed_requests": "crash_under_load",
+}
 
 
 @dataclass(frozen=True)
@@ -33,6 +45,8 @@ class ServerSpec:
     cache_key: str | None = None
     needs_api_key: bool = False
     secrets: tuple[str, ...] = field(default=(), repr=False)
+    #: How long a lock must lie idle, or a crashed server linger, before the launch is given up.
+    patience_s: float = 45
 
 
 class Server:
@@ -40,7 +54,10 @@ class Server:
         # vLLM 0.24 can share a port with a stale server, so the name is what tells ours apart.
         self.model_name = f"spectune-{secrets.token_hex(4)}"
         self.api_key = secrets.token_hex(16) if spec.needs_api_key else None
-        self.lines: deque[str] = deque(maxlen=_KEPT_LINES)
+        #: The lines that `server_log` has a use for.
+        self.start_up: deque[str] = deque(maxlen=_KEPT_LINES)
+        self._crashes, self._locks = CrashLog(), AiterLocks()
+        self._patience_s, self._is_ready = spec.patience_s, False
         self._secrets = (*spec.secrets, *filter(None, [self.api_key]))
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
@@ -67,11 +84,16 @@ class Server:
         self._copier.start()
 
     def _copy_log(self, log: Path) -> None:
-        with log.open("a", encoding="utf-8", buffering=1) as file:
+        with log.open("ab", buffering=0) as file:
             for raw in self._process.stdout or ():
-                line = hide_secrets(server_log.plain(raw), self._secrets)
-                self.lines.append(line)
-                file.write(line + "\n")
+                line = hide_secrets(plain(raw), self._secrets)
+                self._crashes.read(line)
+                self._locks.read(line)
+                if server_log.tells_of_start_up(line):
+                    self.start_up.append(line)
+                # On a full disk the reading must go on, or the server would block and seem to hang.
+                with contextlib.suppress(OSError):
+                    file.write(f"{line}\n".encode())
 
     @property
     def exit_status(self) -> int | None:
@@ -83,12 +105,12 @@ class Server:
             async with asyncio.timeout(timeout_s):
                 while not await self.is_healthy(client):
                     if self.exit_status is not None:
-                        raise TrialError("crash_at_start", self._last_words())
+                        raise TrialError("crash_at_start", "the server exited")
                     await asyncio.sleep(0.05)
         except TimeoutError:
-            raise TrialError(
-                "start_timeout", f"not ready after {timeout_s:g} s; {self._last_words()}"
-            ) from None
+            detail = f"not ready after {timeout_s:g} s; last logged: {self._crashes.last_line.text}"
+            raise TrialError("start_timeout", detail) from None
+        self._is_ready = True
         try:
             cards = json.loads(await client.get("/v1/models"))["data"]
             return next(int(card["max_model_len"]) for card in cards if card["id"] == self.model_name)
@@ -103,20 +125,55 @@ class Server:
             return False
         return True
 
-    def _last_words(self) -> str:
-        last = next((line for line in reversed(self.lines.copy()) if line), "nothing")
-        status = "" if self.exit_status is None else f"exit status {self.exit_status}; "
-        return f"{status}last logged: {last}"
+    async def watch(self) -> Failure:
+        """Return once the log shows that no more waiting will help."""
+        last_alive = time.monotonic()
+        while True:
+            await asyncio.sleep(min(_LOOK_EVERY_S, self._patience_s / 4))
+            now = time.monotonic()
+            if self._locks.is_busy:
+                await asyncio.to_thread(self._locks.look, now)
+            if stale := self._locks.stale(now - self._patience_s):
+                return _stale_lock(stale)
+            # Once it is ready, its replies say better than its log whether it is alive.
+            if self._is_ready or not self._crashes.seems_dead:
+                last_alive = now
+            elif now - last_alive > self._patience_s:
+                return Failure("crash_at_start", "the server hangs")
 
-    def stop(self, grace_s: float) -> None:
-        end_descendants(grace_s)
-        self._copier.join(timeout=2)
+    async def outlast_build(self, timeout_s: float) -> bool:
+        """Wait for a kernel that AITER is building. False if there is none, or it takes too long."""
+        was_busy, deadline = self._locks.is_busy, time.monotonic() + timeout_s
+        while self._locks.is_busy:
+            if time.monotonic() > deadline or self.exit_status is not None:
+                return False
+            await asyncio.sleep(0.05)
+        return was_busy
 
     def explain(self, failure: Failure) -> Failure:
-        """Call after `stop`, when the whole log is in."""
-        if failure.cause in ("crash_at_start", "crash_under_load"):
-            failure = server_log.diagnose(list(self.lines), failure)
-        return Failure(failure.cause, hide_secrets(failure.detail, self._secrets))
+        """Call before `stop`, which brings errors of its own."""
+        if self.exit_status is not None:
+            self._copier.join(timeout=2)
+        if failure.cause in _SYMPTOMS.values():
+            failure = self._crashes.cause_of_exit(failure.cause, self.exit_status)
+        elif crash := _SYMPTOMS.get(failure.cause):
+            failure = self._crashes.cause(crash) or self._crashes.with_last_error(failure)
+        if failure.cause in ("start_timeout", "stalled") or failure.kind == "hung_worker":
+            # A timeout can be shorter than the patience.
+            self._locks.look(now := time.monotonic())
+            if stale := list(filter(os.path.lexists, self._locks.stale(now))):
+                failure = _stale_lock(stale)
+        return replace(failure, detail=hide_secrets(failure.detail, self._secrets))
+
+    def stop(self, grace_s: float) -> None:
+        self._locks.note_own()
+        end_descendants(grace_s)
+        self._locks.release_own()
+        self._copier.join(timeout=2)
+
+
+def _stale_lock(locks: list[Path]) -> Failure:
+    return Failure("stale_lock", f"waiting for baton release at {' and '.join(map(str, locks))}")
 
 
 def free_port() -> int:

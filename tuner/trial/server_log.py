@@ -1,55 +1,26 @@
-"""What a server's log says: the cause of a failure, and what the server chose at start-up."""
+"""What a server's log says that it chose at start-up."""
 
 import re
 from collections.abc import Sequence
 
-from spectune.trial.measurement import Failure
+from spectune.trial.log_lines import parse
 
-_SIGNS = {
-    "port_taken": r"[Aa]ddress already in use|EADDRINUSE",
-    "out_of_memory": (
-        r"OutOfMemoryError|[Oo]ut of memory|No available memory|HSA_STATUS_ERROR_OUT_OF_RESOURCES"
-        r"|larger than the available KV cache|less than desired \w+ memory|Cannot allocate memory"
-    ),
-    "missing_package": r"ModuleNotFoundError|ImportError",
-    "unsupported": (
-        r"NotImplementedError|validation errors? for|Value error, |: error: (?:unrecognized|argument)"
-        r"|Error: .*(?:not supported|[Uu]nsupported)"
-    ),
-}
-_ERROR = re.compile(r"\b\w*(?:Error|Exception)\b: \S|Memory access fault|Segmentation fault|: error: ")
-# The front end's own report that the engine died hides the cause, which comes earlier.
-_ECHO = re.compile(r"See (?:root cause|stack trace)|EngineDeadError|WorkerProc initialization failed")
-_HARMLESS = re.compile(r"\b(?:INFO|DEBUG|WARNING)\b|Warning: ")
-_PREFIX = re.compile(r"^(?:\(\S+ pid=\d+\) )*(?:[A-Z]+ \d\d-\d\d [\d:]+ \[\S+\] )?\s*")
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
-
+_TELLING = re.compile(r"KV cache size|[Bb]ackend|cudagraph_mode|Overriding|Initializing a V1| attention +\|")
 _KV_CACHE = re.compile(r"KV cache size: ([\d,]+) tokens")
 _BACKEND = re.compile(
     r"Using (?:AttentionBackendEnum\.)?([A-Z][A-Z\d_]+) (?:attention )?backend(?! for)"
     r"|Overriding with ([A-Z][A-Z\d_]+) out of"
 )
-_GRAPH_TOKENS = re.compile(r"Initializing a V1 LLM engine.*'max_cudagraph_capture_size': (\d+)")
-_GRAPH_DOWNGRADE = re.compile(
-    r"\bWARNING\b.*(?:(?:[Ss]etting|Overriding) cudagraph_mode|graphs\. Overriding to)"
-)
+# From 0.35 a table for each model, the target's first, has rows of: kind | layers | backend | modules.
+_BACKEND_ROW = re.compile(r" attention +\| +\d+ \| (\w+)[^|]*\| (\S+)")
+_ENCODER = re.compile(r"visual|vision|audio")
+_VERSION = re.compile(r"Initializing a V1 LLM engine \(v(\d+)\.(\d+)")
+_GRAPH_TOKENS = re.compile(r"'max_cudagraph_capture_size': (\d+)")
+_GRAPH_DOWNGRADE = re.compile(r"(?:[Ss]etting|Overriding) cudagraph_mode|graphs\. Overriding to")
 
 
-def plain(line: str) -> str:
-    return _COLOUR.sub("", line).rstrip()
-
-
-def diagnose(lines: Sequence[str], fallback: Failure) -> Failure:
-    """Name the cause and quote the decisive line, keeping the fallback's where the log has none."""
-    suspects = [_PREFIX.sub("", line) for line in lines if not _HARMLESS.search(line)]
-    # Traceback frames quote source code, which can name any error.
-    suspects = [line for line in suspects if not line.startswith(("raise ", "except ", "File "))]
-    for cause, sign in _SIGNS.items():
-        # The last match: a validation error's heading comes before its message.
-        if matches := [line for line in suspects if re.search(sign, line)]:
-            return Failure(cause, matches[-1])
-    errors = (line for line in suspects if _ERROR.search(line) and not _ECHO.search(line))
-    return Failure(fallback.cause, next(errors, fallback.detail))
+def tells_of_start_up(line: str) -> bool:
+    return bool(_TELLING.search(line))
 
 
 def kv_cache_tokens(lines: Sequence[str]) -> int | None:
@@ -59,12 +30,21 @@ def kv_cache_tokens(lines: Sequence[str]) -> int | None:
 
 def attention_backends(lines: Sequence[str]) -> list[str]:
     """In the order logged: the target's, then a draft's if it differs."""
+    rows = [row[1] for line in lines if (row := _BACKEND_ROW.search(line)) and not _ENCODER.search(row[2])]
+    version = next(
+        ((int(match[1]), int(match[2])) for line in lines if (match := _VERSION.search(line))), (0, 0)
+    )
+    # Beside the tables only an override is logged, and it may be the draft's alone.
+    if rows or version >= (0, 35):
+        return list(dict.fromkeys(rows))
     return list(dict.fromkeys(match[1] or match[2] for line in lines if (match := _BACKEND.search(line))))
 
 
 def graph_tokens(lines: Sequence[str]) -> int | None:
-    return next((int(match[1]) or None for line in lines if (match := _GRAPH_TOKENS.search(line))), None)
+    configs = filter(_VERSION.search, lines)
+    return next((int(match[1]) or None for line in configs if (match := _GRAPH_TOKENS.search(line))), None)
 
 
 def graph_downgrades(lines: Sequence[str]) -> list[str]:
-    return list(dict.fromkeys(_PREFIX.sub("", line) for line in lines if _GRAPH_DOWNGRADE.search(line)))
+    warnings = (line.text for line in map(parse, lines) if line.level == "W")
+    return list(dict.fromkeys(filter(_GRAPH_DOWNGRADE.search, warnings)))

@@ -7,20 +7,34 @@ from typing import Literal
 from spectune.output.result import Status
 from spectune.search_spaces.candidate import Candidate
 from spectune.trial import metrics
+from spectune.trial.failure_kinds import KINDS
 from spectune.trial.launch import Launch
 from spectune.trial.measurement import Failure, LoadRun, Measurement
 from spectune.trust import output_check
 
 _OTHER_STACK = "Try another attention backend or vLLM version."
-#: Each cause's heading and next step.
+#: Each cause's heading, and the next step unless the failure's kind has its own.
 _CAUSES = {
     "start_timeout": ("The server hung at start", "If it was still loading, raise --start-timeout."),
     "crash_at_start": ("The server crashed at start", "Its log has the full trace."),
     "crash_under_load": ("The server crashed under load", _OTHER_STACK),
     "stalled": ("A stream stalled", "If requests really wait that long, raise --stall-timeout."),
-    "out_of_memory": ("Out of memory", "Lower --max-model-len or --gpu-memory-utilization, after `--`."),
+    "out_of_memory": ("Out of memory", "Lower --max-model-len or --max-num-seqs, after `--`."),
     "port_taken": ("The port was taken", "Stop whatever is claiming local ports, then use --retry-failed."),
     "missing_package": ("A package is missing", "Install it beside vLLM, then use --retry-failed."),
+    "broken_library": (
+        "A library does not load",
+        "Install versions of vLLM, PyTorch and that library that were built for each other.",
+    ),
+    "missing_checkpoint": (
+        "A checkpoint cannot be read",
+        "Check its name, and for a gated one that HF_TOKEN has access. Then use --retry-failed.",
+    ),
+    "stale_lock": (
+        "AITER waits for a build that is not running",
+        "Delete that file, unless another machine is building there, and run the same command again.",
+    ),
+    "disk_full": ("No space is left", "Free some on that disk, then run the same command again."),
     "unsupported": ("vLLM refused the settings", "Check them against `vllm serve --help`."),
     "overloaded": ("The server was overloaded", "Lower --request-rate."),
     "prompts_too_long": ("The prompts are too long", "Raise --max-model-len, after `--`."),
@@ -65,6 +79,9 @@ class Judged:
         if self.fault is None:
             return "Cut short: it could not beat the leader." if self.status == "pruned" else None
         heading, advice = _CAUSES[self.fault.cause]
+        if kind := KINDS.get(self.fault.kind or ""):
+            has_draft = self.candidate.drafter and self.candidate.drafter.draft
+            advice = (kind.draft_advice if has_draft else None) or kind.advice or advice
         return f"{heading}: {self.fault.detail.rstrip('.')}. {advice}"
 
 
