@@ -57,6 +57,7 @@ HARMLESS = [
         *trace("KeyError: 'harmless'"),
     ),
     logged("Worker_TP0", "rocm.py:40", *trace("RuntimeError: harmless, out of memory"), level="WARNING"),
+    ["Failed to import harmless, so it is left out"],
     ["Exception ignored in: <function Engine.__del__>", *trace("AttributeError: harmless")],
     ["/opt/lib/x.py:3: UserWarning: harmless ImportError may run out of memory", "  import harmless"],
     [*trace("OSError: harmless, libx.so: cannot open shared object file"), *LOADING],
@@ -298,6 +299,15 @@ CRASHES = {
         "SpeculativeConfig: depth Unexpected keyword argument.",
         "vllm serve --help",
     ),
+    "a wrapper's times before each line": (
+        [
+            f"08:10:0{n} | (APIServer pid=1) {line}"
+            for n, line in enumerate(front_end("ValueError: org/m contains custom code"))
+        ],
+        "unsupported",
+        "settings: ValueError: org/m",
+        "--trust-remote-code",
+    ),
     "argparse": (
         ["usage: vllm [-h]", "vllm: error: unrecognized arguments: --fast"],
         "unsupported",
@@ -428,6 +438,14 @@ def test_an_error_that_the_server_survived_is_no_cause_even_when_there_is_no_oth
 def test_a_server_that_became_ready_survived_all_that_it_logged_before():
     log = read(["Fatal Python error: Aborted", "INFO:     Application startup complete."])
     assert (log.cause("crash_under_load"), log.seems_dead) == (None, False)
+
+
+def test_a_requests_error_is_not_quoted_for_an_engine_that_vanishes_later():
+    parser = logged("APIServer", "parser.py:9", "Cannot parse: a reply", *trace("ValueError: a reply"))
+    notice = logged("APIServer", "core_client.py:887", "engine core exited unexpectedly", level="WARNING")
+    failure = read(["INFO:     Application startup complete.", *parser, *notice]).cause("crash_under_load")
+    assert failure.kind == "vanished"
+    assert "reply" not in failure.detail
 
 
 def test_a_stall_quotes_an_error_that_no_work_followed():

@@ -63,6 +63,7 @@ class CrashLog:
         self._fatal_writers: set[str] = set()
         #: The last line before anything went wrong.
         self.last_line = Line("", "", "nothing")
+        self._is_serving = False
         self._forget_errors()
 
     def _forget_errors(self) -> None:
@@ -87,11 +88,13 @@ class CrashLog:
         if line.level in ("", "E", "C"):
             self._read_error_output(line)
         elif "Application startup complete" in line.text:
+            self._is_serving, self.last_line = True, line
             self._forget_errors()
         elif line.level == "I" and not _IDLE.search(line.text):
             self._clue, self.seems_dead = "", False
             if not self._is_failing:
-                self._suspect, self.last_line = None, line
+                self._suspect = None
+                self._note_last(line)
 
     def _read_error_output(self, line: Line) -> None:
         text, reader = line.text, self._readers[line.writer]
@@ -100,29 +103,36 @@ class CrashLog:
         if not line.level and not text.startswith("    ") and (abort := _ABORT.search(text)):
             self._note_fatal(self._report_of(text[abort.start() :]))
         elif reader.read(text):
-            self._note_exception(reader.report, is_fatal=line.writer in self._fatal_writers)
+            self._note_exception(reader.report, line)
         elif not line.level and _TROUBLE.search(text):
             self._suspect = self._report_of(text)
         elif _CLUE.search(text) and not text.startswith(("    ", "-->")):
             self._clue = self._clue or text.strip()
             reader.report.clue = reader.report.clue or text.strip()
         elif text[:1].strip() and not (self._is_failing or reader.is_inside or _is_incidental(text)):
-            self.last_line = line
+            self._note_last(line)
         if "failed to be inspected" in text and self._suspect:
             # The error that this refers to was caught and logged just before.
             self._note_fatal(self._suspect)
 
+    def _note_last(self, line: Line) -> None:
+        # Under load the loggers speak of requests, and some quote replies.
+        if not (self._is_serving and line.level):
+            self.last_line = line
+
     def _report_of(self, text: str) -> Report:
         return Report(chain=[Raised([text])], clue=self._clue)
 
-    def _note_exception(self, report: Report, *, is_fatal: bool) -> None:
+    def _note_exception(self, report: Report, line: Line) -> None:
         report.clue = report.clue or self._clue
-        is_harmless, first_line = _HARMLESS_HEADLINE.search(report.headline), report.chain[-1].lines[0]
-        if is_fatal or (report.uncaught and not is_harmless):
+        is_of_request = self._is_serving and line.level and line.writer.lower().startswith("apiserver")
+        if line.writer in self._fatal_writers or (
+            report.uncaught and "Exception ignored" not in report.headline
+        ):
             self._note_fatal(report)
-        elif ECHO.search(first_line):
-            self._is_failing |= "root cause" in first_line
-        elif not (self._is_failing or is_harmless):
+        elif ECHO.search(line.text):
+            self._is_failing |= "root cause" in line.text
+        elif not (self._is_failing or is_of_request or _HARMLESS_HEADLINE.search(report.headline)):
             self._suspect = report
 
     def _note_fatal(self, report: Report) -> None:

@@ -121,7 +121,9 @@ KINDS = {
         r"|No module named 'vllm\.|'_OpNamespace' '\w+' object has no",
         "broken_library",
     ),
-    "missing_package": Kind(r"ModuleNotFoundError|ImportError|PackageNotFoundError", "missing_package"),
+    "missing_package": Kind(
+        r"ModuleNotFoundError|ImportError|PackageNotFoundError|[Pp]lease install", "missing_package"
+    ),
     "missing_checkpoint": Kind(
         r"[Gg]ated ?[Rr]epo|(?:Repository|Revision|Entry)NotFound|Invalid repository ID|Repo id must"
         r"|is not a local folder|does not appear to have a file|Cannot find any model weights",
@@ -183,6 +185,14 @@ KINDS = {
     "vanished": Kind(
         r"(?:died|exited) unexpectedly",
         advice="It left no error. Check dmesg for a GPU reset, or for a kill when the host's memory ran out.",
+    ),
+    "custom_code": Kind(
+        r"contains custom code", "unsupported", "If you trust that code, add --trust-remote-code after `--`."
+    ),
+    "new_architecture": Kind(
+        r"does not recognize this architecture|architectures .* are not supported",
+        "unsupported",
+        "This checkpoint may need a newer vLLM or Transformers.",
     ),
     "unsupported": Kind(
         r"NotImplementedError|validation errors? for|: error: (?:unrecognized|argument)|not supported"

@@ -11,8 +11,9 @@ _VLLM_STAMP = re.compile(
     r"\b(DEBUG|INFO|WARNING|ERROR|CRITICAL) (?:\d\d-\d\d [\d:]+ )?\[([^\]\s]{1,200})\] ?"
 )
 _TORCH_STAMP = re.compile(r"([VIWE])\d{4} [\d:.]+ \d+ (\S+)\] ?(?:\[[\d/_]+\] ?)?")
-_PLAIN_STAMP = re.compile(r"(DEBUG|INFO|WARNING)():")
-_PROCESS = re.compile(r"(?:\(\w[^()]{0,80}\) ?|\[rank\d+\]: ?)*")
+_PLAIN_STAMP = re.compile(r"(DEBUG|INFO|WARNING)(): *")
+# With whatever a wrapper or a progress bar has put before it.
+_PROCESS = re.compile(r"(?:.{0,200}?(?=\(\w+ pid=))?(?:\(\w[^()]{0,80}\) ?|\[rank\d+\]: ?)*")
 
 
 class Line(NamedTuple):
@@ -35,6 +36,9 @@ def parse(line: str) -> Line:
         _VLLM_STAMP.search(line, 0, 500) or _TORCH_STAMP.match(line, begin) or _PLAIN_STAMP.match(line, begin)
     )
     if stamp is None:
-        return Line(line[:begin].strip(), "", line[begin:])
-    process = line[: stamp.start()].rpartition("(")[2]
-    return Line(process + stamp[2], stamp[1][0], line[stamp.end() :])
+        return Line(_process_in(line[:begin]), "", line[begin:])
+    return Line(_process_in(line[: stamp.start()]) + stamp[2], stamp[1][0], line[stamp.end() :])
+
+
+def _process_in(prefix: str) -> str:
+    return prefix.rpartition("(")[2].strip()

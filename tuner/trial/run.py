@@ -33,6 +33,8 @@ _GRACE_S = 60
 _ABANDONED_GRACE_S = 20
 _MEMORY_WAIT_S = 180
 _PORT_ATTEMPTS = 3
+# The front end fails its requests a moment before it reports the engine dead.
+_REPORT_LAG_S = 0.3
 _SERVER_ERRORS = (TrialError, aiohttp.ClientError)
 
 
@@ -224,7 +226,7 @@ class _Trial:
             ):
                 measurement.scores.append(score)
         except _SERVER_ERRORS as error:
-            measurement.scoring_error = self._words_for(error, server)
+            measurement.scoring_error = await self._words_for(error, server)
             return
         if spec.probe == "none":
             return
@@ -232,11 +234,12 @@ class _Trial:
             probes = await sample_probes(client, warm_up)
             scores = [score async for score in score_replies(client, probes, 0, max_model_len, math.inf)]
         except _SERVER_ERRORS as error:
-            measurement.probe_error = self._words_for(error, server)
+            measurement.probe_error = await self._words_for(error, server)
         else:
             (measurement.probe_scores if spec.probe == "apart" else measurement.scores).extend(scores)
 
-    def _words_for(self, error: Exception, server: Server) -> str:
+    async def _words_for(self, error: Exception, server: Server) -> str:
+        await asyncio.sleep(_REPORT_LAG_S)
         return self._without_prompts(server.explain(Failure("failed_requests", str(error))).detail)
 
     def _without_prompts(self, message: str) -> str:
@@ -256,8 +259,7 @@ async def _unless(watch: Coroutine[Any, Any, Failure], work: Coroutine[Any, Any,
 
 
 async def _has_died(server: Server, client: Client) -> bool:
-    # The front end fails its requests a moment before it reports the engine dead.
-    await asyncio.sleep(0.3)
+    await asyncio.sleep(_REPORT_LAG_S)
     return server.exit_status is not None or not await server.is_healthy(client)
 
 

@@ -25,9 +25,9 @@ ECHO = re.compile(
     r"See (?:root cause|stack trace)|EngineDeadError|EngineGenerateError|Worker failed with error ''"
     r"|RuntimeError: (?:cancelled|Executor failed\.)$|died with exit code|died unexpectedly"
     r"|failed to be inspected|Connection closed by peer|gloo.*Connection reset|^ConnectionResetError"
-    r"|BrokenPipeError|^EOFError$|^TimeoutError$|CancelledError"
-    r"|^KeyboardInterrupt|^SystemExit(?:: ?\d*)?$|ContextTerminated|Socket operation on non-socket"
-    r"|due to a previous error during capture|CalledProcessError: Command '\['ninja"
+    r"|BrokenPipeError|^EOFError$|^TimeoutError$|CancelledError|^KeyboardInterrupt|^SystemExit(?:: ?\d*)?$"
+    r"|ContextTerminated|Socket operation on non-socket|due to a previous error during capture"
+    r"|CalledProcessError: Command '\['ninja"
 )
 
 
@@ -55,10 +55,10 @@ class Raised:
             return f"{self.name} at {self.place}: {self.source}"
         if self.name in _SLIPS and self.place:
             return f"{first} (at {self.place})"
-        if "validation error" in first:
+        if self.name.startswith("pydantic") and self.name.endswith("ValidationError"):
             # The first error ends with brackets that repeat the input, which may be private.
             said = "\n".join(rest).partition("[type=")[0].strip()
-            return f"{first.removeprefix('pydantic_core._pydantic_core.')}:\n{said}"
+            return f"{first.removeprefix('pydantic_core._pydantic_core.').rstrip(':')}:\n{said}"
         caret = next((number for number, line in enumerate(rest) if _CARETS.match(line)), 0)
         if self.is_unfinished and caret:
             # Triton shows the kernel's source, and says what is wrong below a caret.
