@@ -1,8 +1,10 @@
 from dataclasses import replace
 
+import pytest
+
 from spectune.planning.options import read_options
-from spectune.planning.plan import make_plan
-from spectune.search_spaces.candidate import BASELINE, SCHEDULE_KEY, Candidate
+from spectune.planning.plan import make_plan, remembers_replies
+from spectune.search_spaces.candidate import BASELINE, SCHEDULE_KEY, Candidate, Drafter
 from tests.stand_in.scenario import COMMAND
 
 FALLBACK, VARIANT = {"attention_backend": "TRITON_ATTN"}, {"prompt_lookup_max": 8}
@@ -24,3 +26,8 @@ def test_a_stored_launch_counts_only_if_the_space_still_holds_it(study):
         replace(drafter, server_args={"kv-cache-dtype": "fp8"}),
     ):
         assert not plan.allows(Candidate(dropped, 5))
+
+
+@pytest.mark.parametrize("limit", ["suffix_decoding_max_cached_requests", "suffix_decoding_corpus_tokens"])
+def test_either_limit_at_zero_makes_suffix_decoding_forget_replies(limit):
+    assert [remembers_replies(Drafter("suffix", options={limit: size})) for size in (0, 9)] == [False, True]

@@ -56,6 +56,14 @@ def test_a_console_script_is_not_run(folder, monkeypatch):
     assert find_vllm("vllm") == Vllm(("vllm",), "0.33.0", "rocm")
 
 
+def test_a_python_wrapper_that_changes_the_path_is_asked_for_its_version(folder, monkeypatch):
+    body = "import sys\nsys.path.insert(0, 'newer')\nprint('0.36.0+cpu')  # as vllm.entrypoints would"
+    write_command(folder, body, sys.executable)
+    write_metadata(folder / "site", vllm="0.32.0+cpu", torch="2.13.0+cpu")
+    monkeypatch.setenv("PYTHONPATH", str(folder / "site"))
+    assert find_vllm("vllm").version == "0.36.0+cpu"
+
+
 @pytest.mark.parametrize(("backend", "found"), [("cpu", True), ("nvidia", False)])
 def test_a_cpu_build_is_asked_whether_its_triton_runs_there(folder, monkeypatch, backend, found):
     write_command(folder, "from vllm.entrypoints.cli.main import main", sys.executable)
@@ -150,6 +158,6 @@ def test_a_container_is_refused_with_the_commands_that_work(folder, command, exp
 @pytest.mark.vllm
 def test_real_vllm_gives_the_same_version_both_ways():
     script = Path(__file__).parents[2] / ".venv-vllm/bin/vllm"
-    assert os.access(script, os.X_OK), "Run scripts/install-cpu-vllm.sh first."
+    assert os.access(script, os.X_OK), "Run `make test-vllm`."
     from_metadata, printed = find_vllm(str(script)), find_vllm(f"env {script}")
     assert (from_metadata.version, from_metadata.platform) == (printed.version, "cpu")

@@ -3,8 +3,6 @@
 import os
 import time
 
-from packaging.version import Version
-
 from tests.stand_in.launch import Launch
 
 ENGINE_DEAD = "EngineCore encountered an issue. See stack trace (above) for the root cause."
@@ -26,7 +24,6 @@ class Log:
         self.launch = launch
         self._server = f"(APIServer pid={os.getpid()})"
         self._engine = f"(EngineCore pid={engine_pid})"
-        self._release = Version(launch.scenario.version).release
 
     def starting(self) -> None:
         launch = self.launch
@@ -52,7 +49,7 @@ class Log:
         launch = self.launch
         chosen = launch.config.get("attention-backend")
         backend = chosen or launch.scenario.attention_backend
-        if self._release < (0, 35):
+        if self.launch.release < (0, 35):
             how = (
                 "(selected via --attention-backend)"
                 if chosen
@@ -140,7 +137,7 @@ class Log:
 
     def _prefix(self, process: str) -> str:
         """From 0.31 only the logger names the process."""
-        return f"{process} " if self._release < (0, 31) else ""
+        return f"{process} " if self.launch.release < (0, 31) else ""
 
     def _say(self, process: str, source: str, message: str, level: str = "INFO") -> None:
         print(f"{process} {level} {time.strftime('%m-%d %H:%M:%S')} [{source}] {message}")

@@ -66,7 +66,7 @@ class Behaviour:
     acceptance: float = 0.7
     #: What each draft token adds to a step, as a share of `step_ms`.
     draft_cost: float = 0.08
-    #: The share of steps that have a draft. Below 1 for n-gram lookup.
+    #: The share of steps in which a lookup finds a match. V1 drafts only then, and V2 always.
     drafted_share: float = 1.0
     #: Multiplies the time of every step.
     slowdown: float = 1.0
@@ -121,7 +121,8 @@ class Scenario:
     #: The share of a chat reply that arrives in `delta.reasoning`.
     reasoning_share: float = 0.0
 
-    version: str = "0.32.0"
+    #: From 0.34 it behaves as model runner V2 does, and before that as V1.
+    version: str = "0.36.0"
     #: The model's own limit. `max-model-len` overrides it.
     max_model_len: int = 8192
     #: A draft checkpoint takes a tenth of this away.

@@ -51,6 +51,7 @@ def arguments_for(study):
             Behaviour("draft_model", "acme/big-draft", acceptance=0.6, draft_cost=1),
             Behaviour("ngram", fault="out_of_memory"),
             step_ms=20,
+            version="0.32.0",
         )
         prompts = study.write_prompts(map(_conversation, range(30)))
         yield [

@@ -79,7 +79,7 @@ def baseline(tmp_path_factory):
         ("looping", "rejected", "looping", "end in a loop"),
         ("broken_tool_calls", "rejected", "broken_structure", "are broken"),
         ("broken_json", "rejected", "broken_structure", "are broken"),
-        ("never_accepted", "rejected", "never_accepted", "0 tokens accepted"),
+        ("never_accepted", "rejected", "never_accepted", "repeat too little"),
         ("no_drafts", "rejected", "no_drafts", "no draft"),
     ],
 )
@@ -115,12 +115,18 @@ def test_a_server_that_ignores_sigterm_is_killed_within_the_time_left(study):
     assert measure(study, seconds_left=4).failure.cause == "out_of_time"
 
 
-def test_acceptance_and_the_log_are_read(study):
-    study.set_scenario(Behaviour("ngram", acceptance=0.8, drafted_share=0.5), reply_tokens=100)
+@pytest.mark.parametrize(
+    ("version", "drafted_share", "rates"),
+    [("0.32.0", 0.5, [0.8, 0.64, 0.51]), ("0.36.0", 1, [0.4, 0.32, 0.26])],
+)
+def test_acceptance_and_the_log_are_read_on_each_runner(study, version, drafted_share, rates):
+    study.set_scenario(
+        Behaviour("ngram", acceptance=0.8, drafted_share=0.5), reply_tokens=100, version=version
+    )
     measurement = measure(study, prompts=pool(range(60)))
     counters = measurement.runs[0].counters
-    assert metrics.acceptance_per_position(counters) == pytest.approx([0.8, 0.64, 0.51], abs=0.1)
-    assert metrics.drafted_share(counters) == pytest.approx(0.5, abs=0.1)
+    assert metrics.acceptance_per_position(counters) == pytest.approx(rates, abs=0.1)
+    assert metrics.drafted_share(counters) == pytest.approx(drafted_share, abs=0.1)
     assert (measurement.kv_cache_tokens, measurement.attention_backends) == (400_000, ["TRITON_ATTN"])
     assert measurement.seconds.keys() == {"launch", "warm-up", "measure", "check", "stop"}
 
@@ -144,7 +150,10 @@ def test_replayed_prompts_get_a_new_salt(study):
 
 
 def test_a_drafter_with_a_memory_is_not_measured_on_replays(study):
-    assert len(measure(study, prompts=pool(range(3)), may_replay=False).runs[0].samples) == 3
+    study.set_scenario(Behaviour("suffix", acceptance=0.3), reply_tokens=100)
+    run = measure(study, Candidate(Drafter("suffix"), 3), Load(8), pool(range(9)), may_replay=False).runs[0]
+    assert len(run.samples) == 9
+    assert metrics.acceptance_per_position(run.counters)[0] == pytest.approx(0.3, abs=0.08)
 
 
 @pytest.mark.parametrize(("capacity", "overloaded"), [(64, False), (1, True)])

@@ -88,7 +88,8 @@ def _forms(drafter: Drafter) -> Iterator[Drafter]:
 
 def remembers_replies(drafter: Drafter) -> bool:
     """Such a drafter would draft a replayed prompt's answer from its first one."""
-    return drafter.method == "suffix" and drafter.options.get("suffix_decoding_max_cached_requests") != 0
+    limits = ("suffix_decoding_max_cached_requests", "suffix_decoding_corpus_tokens")
+    return drafter.method == "suffix" and 0 not in map(drafter.options.get, limits)
 
 
 def make_plan(options: Options) -> Plan:

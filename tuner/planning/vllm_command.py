@@ -132,7 +132,9 @@ def _installed_metadata(executable: Path) -> str:
     """What is installed beside the command, where that is a console script. This avoids importing vLLM."""
     with suppress(OSError, subprocess.TimeoutExpired), executable.open(errors="replace") as script:
         shebang, _, source = script.read(4096).partition("\n")
-        if re.match(r"#!.*python", shebang) and "vllm.entrypoints" in source:
+        # A script that changes the path may run another vLLM than the one installed beside its Python.
+        is_plain = "vllm.entrypoints" in source and not re.search(r"PYTHONPATH|sys\.path", source)
+        if re.match(r"#!.*python", shebang) and is_plain:
             return _run([*shebang[2:].split(), "-c", _READ_METADATA]).stdout
     return ""
 

@@ -41,6 +41,8 @@ STYLES = {
 
 
 def style_of(drafter: Drafter) -> Style:
+    if drafter.options.get("parallel_drafting"):
+        return STYLES["block"]
     method = METHODS.get(drafter.method)
     return STYLES[method.style if method else "sequential"]
 

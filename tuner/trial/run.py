@@ -178,6 +178,7 @@ class _Trial:
                 rule,
                 spec.stall_timeout_s,
                 lambda: self._enter("measure"),
+                may_replay=spec.may_replay,
             )
             try:
                 return rule, *await driver.run()
