@@ -5,7 +5,7 @@ VLLM_036 := .venv-vllm/wrapper/vllm-0.36
 DRAFTS := .venv-vllm/drafts
 BUILD := scripts/cpu-vllm
 
-.PHONY: install demo test test-vllm test-services
+.PHONY: install demo test vllm-builds test-vllm test-services check-vllm
 
 install: $(ENVIRONMENT)
 
@@ -32,8 +32,13 @@ test: $(ENVIRONMENT)
 	scripts/typecheck.sh
 	.venv/bin/pytest --quiet --numprocesses 2 --dist worksteal
 
-test-vllm: $(ENVIRONMENT) $(CPU_VLLM) $(VLLM_036) $(DRAFTS)
+vllm-builds: $(CPU_VLLM) $(VLLM_036) $(DRAFTS)
+
+test-vllm: $(ENVIRONMENT) vllm-builds
 	.venv/bin/pytest --quiet -m vllm --numprocesses 2 --dist loadgroup
 
 test-services: $(ENVIRONMENT)
 	.venv/bin/pytest --quiet -m services
+
+check-vllm: $(ENVIRONMENT)
+	.venv/bin/python -m scripts.vllm_check

@@ -5,4 +5,4 @@ tree=build/typecheck
 rm -rf "$tree"
 mkdir -p "$tree/spectune"
 ln -s "$PWD"/tuner/* "$PWD/profiles" "$PWD/search_spaces" "$PWD/storage" "$tree/spectune/"
-MYPYPATH=$tree .venv/bin/mypy -p spectune "$@"
+MYPYPATH=$tree .venv/bin/mypy --explicit-package-bases -p spectune -p scripts.vllm_check "$@"

@@ -58,14 +58,19 @@ def stored_measurements(study):
     return {launch.number: launch.measurement for launch in launches}
 
 
+def warm_up_messages():
+    """Those of the request that a trial sends first, and does not time."""
+    *_, (last,) = load_profile(str(TRAINING_PROMPTS)).conversations
+    return last.messages
+
+
 def run_study(target, folder):
     study = real_study(folder)
     study.set_space(*SPACES[target].values())
-    # With one request that samples, every launch's sampled output is checked. The last one is not timed.
-    *_, (last,) = load_profile(str(TRAINING_PROMPTS)).conversations
+    # With one request that samples, every launch's sampled output is checked.
     profile = study.write_prompts(
         record
-        | {"max_tokens": REPLY_TOKENS, "temperature": 0.8 * (tuple(record["messages"]) == last.messages)}
+        | {"max_tokens": REPLY_TOKENS, "temperature": 0.8 * (tuple(record["messages"]) == warm_up_messages())}
         for record in map(json.loads, TRAINING_PROMPTS.read_text().splitlines())
     )
     del study.defaults["--temperature"]
@@ -129,6 +134,8 @@ def bench_serve(server, chats, folder):
 
 def test_the_export_drafts_and_vllm_bench_serve_sees_the_same_acceptance(measured, tmp_path):
     with exported_server(measured.result, measured.trial, tmp_path) as server:
+        # Suffix decoding drafts from the warm-up's reply too.
+        server.stream({"messages": warm_up_messages(), "max_tokens": 8, "temperature": 0.8})
         peer = bench_serve(server, measured.chats, tmp_path)
     own = measured.trial.acceptance
     theirs = peer["spec_decode_per_position_acceptance_rates"]
