@@ -138,7 +138,7 @@ def test_the_shipped_examples_are_accepted_whole(hub, example, target, count):
 @pytest.mark.parametrize("target", STUDY)
 def test_the_plan_command_on_an_mi300x_lists_them(hub, study, target):
     publish(hub, target)
-    study.set_scenario(version=ROCM.vllm_version)
+    study.set_scenario(version="0.32.0")
     env = {**study.env, **hub.env, "HF_HUB_OFFLINE": "0", "PATH": Machine().install(study.root / "bin")}
     command = [sys.executable, "-m", "spectune", "plan", "--json", "--model", target, "--vllm", COMMAND]
     plan = json.loads(subprocess.run(command, env=env, check=True, capture_output=True).stdout)
