@@ -46,6 +46,11 @@ def died(status):
     ]
 
 
+def child(path, exception):
+    head, *frame = trace(path="multiprocessing/process.py", through="_bootstrap")
+    return ["Process Process-1:", head, *frame, *trace(exception, path=path)[1:]]
+
+
 LOADING = logged("Worker_TP0", "model_runner.py:432", "Loading model from scratch...", level="INFO")
 HARMLESS = [
     logged("APIServer", "config.py:29", "Failed to import Triton kernels. Error: No module named 'harmless'"),
@@ -58,6 +63,8 @@ HARMLESS = [
     ),
     logged("Worker_TP0", "rocm.py:40", *trace("RuntimeError: harmless, out of memory"), level="WARNING"),
     ["Failed to import harmless, so it is left out"],
+    ["rocBLAS error: No hipBLASLt solution found, harmless", *LOADING],
+    [*child("cpuinfo/cpuinfo.py", "OSError: harmless"), *LOADING],
     ["Exception ignored in: <function Engine.__del__>", *trace("AttributeError: harmless")],
     ["/opt/lib/x.py:3: UserWarning: harmless ImportError may run out of memory", "  import harmless"],
     [*trace("OSError: harmless, libx.so: cannot open shared object file"), *LOADING],
@@ -469,3 +476,19 @@ def test_only_a_launch_with_a_draft_is_advised_about_it():
         failure = Failure(kind.cause or "crash_at_start", "x", name)
         assert "draft" not in reason_for(failure)
         assert ("draft" in reason_for(failure, eagle)) == bool(kind.draft_advice)
+
+
+@pytest.mark.parametrize(
+    ("lines", "seems_dead"),
+    [
+        (["rocBLAS error: No hipBLASLt solution found"], False),
+        (["rocBLAS error: Could not initialize Tensile host"], True),
+        (child("cpuinfo/cpuinfo.py", "OSError: no cpuid"), False),
+        (child("vllm/v1/engine/coordinator.py", "OSError: no socket"), True),
+        (["Segmentation fault (core dumped)"], True),
+        (["Segmentation fault (core dumped)", "Loading shards:   2% Completed | 3/163"], False),
+        (["Segmentation fault (core dumped)", "[aiter] start build [module_moe] under /b"], False),
+    ],
+)
+def test_a_quiet_server_is_given_up_only_if_nothing_shows_that_it_lives(lines, seems_dead):
+    assert read([*LOADING, *lines]).seems_dead == seems_dead

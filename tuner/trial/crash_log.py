@@ -28,7 +28,8 @@ _HARMLESS_HEADLINE = re.compile(
 # What ends a process without a traceback. The quote begins where the match does.
 _ABORT = re.compile(
     r"Memory access fault by GPU|HW Exception by GPU|(?:(?<=error : )|(?<=error: ))HSA_STATUS_ERROR"
-    r"|what\(\): |terminate called without|Fatal Python error|Segfault encountered|LLVM ERROR|rocBLAS error: "
+    r"|what\(\): |terminate called without|Fatal Python error|Segfault encountered|LLVM ERROR"
+    r"|rocBLAS error: (?:Cannot read|Could not (?:load|initialize))"
     r"|Watchdog caught collective|watchdog thread terminated|\"hipErrorNoBinaryForGpu|\[AITER\] .*HIP error"
     r"|(?:Segmentation fault|Bus error|Illegal instruction)(?=\s+\(core dumped\)|$)|double free or corruption"
     r"|^(?:vllm|\w+\.py|python[\d.]* -m \S+)(?: serve)?: error: |error while attempting to bind"
@@ -48,6 +49,8 @@ _NEEDS_CLUE = re.compile(
     r"PassManager|PTXAS|\[aiter\] build|aiter\.jit\.module|building extension|[Nn]inja|CppCompileError"
     r"|NCCL [Ee]rror|device-side assert|HSA_STATUS_ERROR_EXCEPTION|Aborted|SIGABRT"
 )
+# Work that shows only past the loggers.
+_PROGRESS = re.compile(r"\d%(?:\|| Completed)|\[aiter\] .*start build")
 # Lines that a dead or dying server logs too.
 _IDLE = re.compile(
     r"(?i)shut(?:ting )?down|terminat|exit|signal|abort|finished server|waiting for (?!baton)|broadcast block"
@@ -106,6 +109,10 @@ class CrashLog:
             self._note_exception(reader.report, line)
         elif not line.level and _TROUBLE.search(text):
             self._suspect = self._report_of(text)
+        elif _PROGRESS.search(text):
+            self.seems_dead = False
+            if not self._is_failing:
+                self._note_last(line)
         elif _CLUE.search(text) and not text.startswith(("    ", "-->")):
             self._clue = self._clue or text.strip()
             reader.report.clue = reader.report.clue or text.strip()

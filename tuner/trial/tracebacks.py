@@ -15,7 +15,7 @@ _EXCEPTION = re.compile(
 )
 _CARETS = re.compile(r"\s*[~^]+$")
 # Only an exception that nothing caught is traced back to where its process began.
-_ENTRY_POINT = re.compile(r"(?:bin/vllm|entrypoints/cli/main\.py|multiprocessing/process\.py)$")
+_ENTRY_POINT = re.compile(r"(?:bin/vllm|entrypoints/cli/main\.py)$")
 # Code tries these and carries on, so what it raises next is the failure.
 _MISSES = ("ImportError", "ModuleNotFoundError", "KeyError", "StopIteration")
 _SLIPS = ("AssertionError", "AttributeError", "IndexError", "KeyError", "TypeError", "ZeroDivisionError")
@@ -159,7 +159,9 @@ class TracebackReader:
             self._begin_frames()
         self._place, self._source = f"{'/'.join(path.split('/')[-3:])}:{line} in {function}", []
         self.report.functions.add(function)
-        self.report.uncaught |= bool(_ENTRY_POINT.search(path))
+        # Every child of multiprocessing begins in _bootstrap, and vLLM outlives those of its libraries.
+        in_own_child = "_bootstrap" in self.report.functions and "/vllm/" in path
+        self.report.uncaught |= in_own_child or bool(_ENTRY_POINT.search(path))
 
     def _read_exception(self, text: str) -> None:
         if not self._in_frames:
