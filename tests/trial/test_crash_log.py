@@ -15,6 +15,7 @@ FROM = ["", "The above exception was the direct cause of the following exception
 DURING = ["", "During handling of the above exception, another exception occurred:", ""]
 OUT_OF_MEMORY = "torch.OutOfMemoryError: HIP out of memory. Tried to allocate 2.00 GiB."
 HSA = ":0:rocdevice.cpp :3020: 9 us: Callback: Queue 0x7f00 aborting with error : HSA_STATUS_ERROR_"
+AITER_CHECK = "[AITER] /src/asm_mla.cu:193 no kernel for gqa:16 qseqlen:5"
 
 
 def trace(*exception, through="forward", source="return op(x)", path="vllm/v1/spec_decode/eagle.py"):
@@ -315,6 +316,24 @@ CRASHES = {
         "settings: ValueError: org/m",
         "--trust-remote-code",
     ),
+    "no AITER kernel for the shapes": (
+        worker(0, *trace("RuntimeError: this GEMM is not supported", path="aiter/jit/core.py")),
+        "crash_at_start",
+        "this GEMM",
+        "that part of AITER",
+    ),
+    "a check of AITER's aborts": (
+        [AITER_CHECK, "Fatal Python error: Aborted"],
+        "crash_at_start",
+        "qseqlen:5",
+        "that part of AITER",
+    ),
+    "a call that HIP refuses": (
+        worker(0, *trace("torch.AcceleratorError: HIP error: operation not supported")),
+        "crash_at_start",
+        "HIP error",
+        "runtime refused",
+    ),
     "argparse": (
         ["usage: vllm [-h]", "vllm: error: unrecognized arguments: --fast"],
         "unsupported",
@@ -492,3 +511,9 @@ def test_only_a_launch_with_a_draft_is_advised_about_it():
 )
 def test_a_quiet_server_is_given_up_only_if_nothing_shows_that_it_lives(lines, seems_dead):
     assert read([*LOADING, *lines]).seems_dead == seems_dead
+
+
+def test_a_check_of_aiters_is_the_cause_only_if_a_process_ends_after_it():
+    lines = [*LOADING, AITER_CHECK, "[aiter] another worker goes on"]
+    assert not read(lines).seems_dead
+    assert read([*lines, *died(-6)]).cause("crash_at_start").detail == AITER_CHECK

@@ -36,6 +36,8 @@ _ABORT = re.compile(
 )
 # These end a process only sometimes.
 _TROUBLE = re.compile(r"HSA_STATUS_ERROR|^\[aiter\] build \[\w+\] .*failed")
+# AITER then aborts, or raises an exception that its caller may catch.
+_AITER_CHECK = re.compile(r"\[AITER\] \S+:\d+ ")
 _DEATH = re.compile(
     r"(?:Worker proc|RayWorkerProc) \S+ died unexpectedly(?: \(exit code: (?P<worker>-?\w+)\))?"
     r"|engine core exited unexpectedly"
@@ -109,6 +111,8 @@ class CrashLog:
             self._note_exception(reader.report, line)
         elif not line.level and _TROUBLE.search(text):
             self._suspect = self._report_of(text)
+        elif not line.level and _AITER_CHECK.match(text):
+            self._suspect, self._clue = self._report_of(text), text
         elif _PROGRESS.search(text):
             self.seems_dead = False
             if not self._is_failing:
@@ -151,7 +155,7 @@ class CrashLog:
     def cause(self, crash: str) -> Failure | None:
         """The error that ended a process, if one did. `crash` names it where no more exact cause does."""
         # What follows a death is its result, unless it plainly has a cause of its own.
-        later = (r for r in self._after_death if (kind := kind_of(r.parts, r.functions)) and not kind.spreads)
+        later = (r for r in self._after_death if (kind := kind_of(r.parts, r.visited)) and not kind.spreads)
         if report := next((r for r in self._before_death if r.parts), None) or next(later, None):
             return _failure(crash, report, report.parts)
         return self._explain_ending(crash, self._death) if self._death else None
@@ -190,4 +194,4 @@ def _signal_of(status: str | None) -> str:
 def _failure(crash: str, report: Report, parts: list[str]) -> Failure:
     if report.clue and any(map(_NEEDS_CLUE.search, parts)) and not any(report.clue in part for part in parts):
         parts = [*parts, report.clue]
-    return classify(crash, parts, report.functions)
+    return classify(crash, parts, report.visited)

@@ -21,7 +21,7 @@ class Kind:
     advice: str | None = None
     #: Takes the place of `advice` for a launch with a draft checkpoint.
     draft_advice: str | None = None
-    #: If any are given, the traceback must pass through one of these functions.
+    #: If any are given, the traceback must pass through one of these functions or packages.
     within: tuple[str, ...] = ()
     #: One process's death brings this about in the others.
     spreads: bool = False
@@ -31,6 +31,11 @@ _WRONG_WEIGHTS = Kind(
     r"Attempted to load weight|size mismatch for|no module or parameter named|not initialized from check",
     advice="The weights do not fit the model as vLLM builds it. Check the checkpoint, or try another vLLM.",
     draft_advice="Check that the draft was trained for this target and this method.",
+)
+_AITER_KERNEL = Kind(
+    r"\[AITER\] ",
+    advice="An AITER kernel failed, or there is none for these shapes. Try another attention backend, or "
+    "turn off that part of AITER, as with VLLM_ROCM_USE_AITER_MOE=0.",
 )
 #: The first that fits counts. Studies store the names.
 KINDS = {
@@ -177,6 +182,14 @@ KINDS = {
         r"SIGBUS|Bus error",
         advice="That is usually a full /dev/shm. In Docker, set --shm-size or --ipc=host.",
     ),
+    # These say "not supported" of a kernel, which is no refusal of the settings.
+    "aiter_check": _AITER_KERNEL,
+    "aiter_call": replace(_AITER_KERNEL, sign=".", within=("aiter",), spreads=True),
+    "gpu_call": Kind(
+        r"(?:HIP|CUDA) error: operation not (?:supported|permitted)|BLAS_STATUS_",
+        advice="The GPU's runtime refused a call. Try another attention backend or vLLM version.",
+        spreads=True,
+    ),
     "native_crash": Kind(
         r"Segmentation fault|Segfault|killed by SIG(?:SEGV|ABRT|ILL|FPE)|Fatal Python error",
         advice="Native code crashed. Try another attention backend or vLLM version.",
@@ -212,18 +225,16 @@ KINDS = {
 }
 
 
-def _name_of(parts: list[str], functions: Set[str]) -> str | None:
+def _name_of(parts: list[str], visited: Set[str]) -> str | None:
     text = "\n".join(parts)
-    fitting = (
-        name for name, kind in KINDS.items() if not kind.within or not functions.isdisjoint(kind.within)
-    )
+    fitting = (name for name, kind in KINDS.items() if not kind.within or not visited.isdisjoint(kind.within))
     return next((name for name in fitting if re.search(KINDS[name].sign, text)), None)
 
 
-def kind_of(parts: list[str], functions: Set[str]) -> Kind | None:
-    return KINDS.get(_name_of(parts, functions) or "")
+def kind_of(parts: list[str], visited: Set[str]) -> Kind | None:
+    return KINDS.get(_name_of(parts, visited) or "")
 
 
-def classify(crash: str, parts: list[str], functions: Set[str]) -> Failure:
-    name = _name_of(parts, functions)
+def classify(crash: str, parts: list[str], visited: Set[str]) -> Failure:
+    name = _name_of(parts, visited)
     return Failure((KINDS[name].cause if name else None) or crash, quote(parts), name)

@@ -76,7 +76,8 @@ class Report:
     #: The line before it, which says who caught it.
     headline: str = ""
     chain: list[Raised] = field(default_factory=list)
-    functions: set[str] = field(default_factory=set)
+    #: The functions of its frames, and "aiter" if one of them is in that package.
+    visited: set[str] = field(default_factory=set)
     uncaught: bool = False
     #: A compiler's or a library's own line, for exceptions that say only that it failed.
     clue: str = ""
@@ -158,9 +159,9 @@ class TracebackReader:
         if not self._in_frames:
             self._begin_frames()
         self._place, self._source = f"{'/'.join(path.split('/')[-3:])}:{line} in {function}", []
-        self.report.functions.add(function)
+        self.report.visited.update([function, "aiter"] if "/aiter/" in path else [function])
         # Every child of multiprocessing begins in _bootstrap, and vLLM outlives those of its libraries.
-        in_own_child = "_bootstrap" in self.report.functions and "/vllm/" in path
+        in_own_child = "_bootstrap" in self.report.visited and "/vllm/" in path
         self.report.uncaught |= in_own_child or bool(_ENTRY_POINT.search(path))
 
     def _read_exception(self, text: str) -> None:
