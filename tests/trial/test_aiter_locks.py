@@ -1,6 +1,7 @@
 """Telling a stale lock from a running build. The times are given, so nothing waits."""
 
 import os
+import subprocess
 
 import pytest
 
@@ -75,3 +76,15 @@ def test_a_builder_can_itself_wait_for_the_stale_lock_inside_its_folder(lock):
 def test_a_lock_out_of_sight_is_judged_by_the_log(tmp_path, later, is_stale):
     locks = waiting_for(tmp_path / "elsewhere" / "lock_module_moe", later)
     assert bool(stale_after_a_minute(locks)) == is_stale
+
+
+@pytest.mark.parametrize(
+    ("owner", "mode", "is_removed"), [("", "r", True), ("7\nhere", "r+", True), ("7\nelsewhere", "r", False)]
+)
+def test_a_lock_that_the_server_only_read_is_not_its_own(lock, owner, mode, is_removed):
+    lock.write_text(owner)
+    locks = AiterLocks()
+    with lock.open(mode) as file, subprocess.Popen(["cat"], stdin=subprocess.PIPE, pass_fds=[file.fileno()]):
+        locks.note_own()
+    locks.release_own()
+    assert lock.exists() != is_removed

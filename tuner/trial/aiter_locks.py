@@ -75,8 +75,11 @@ class AiterLocks:
         return [lock for lock, wait in waits if wait.idle_since is not None and wait.idle_since <= idle_by]
 
     def note_own(self) -> None:
-        held = _open_files(psutil.Process().children(recursive=True))
-        self._own |= {Path(path): _identity(Path(path)) for path in held if _LOCK.search(path)}
+        for path, mode in _open_files(psutil.Process().children(recursive=True)):
+            with contextlib.suppress(OSError):
+                # Waiters read a lock to see who holds it. An old builder holds it read-only and empty.
+                if _LOCK.search(path) and (mode != "r" or Path(path).stat().st_size == 0):
+                    self._own[Path(path)] = _identity(Path(path))
 
     def release_own(self) -> None:
         """Call once the server has gone. A lock that another process has taken since is another file."""
@@ -93,16 +96,17 @@ def _identity(path: Path) -> tuple[int, int] | None:
     return None
 
 
-def _open_files(processes: Iterable[psutil.Process]) -> set[str]:
-    paths: set[str] = set()
+def _open_files(processes: Iterable[psutil.Process]) -> set[tuple[str, str]]:
+    """The path and the mode of each."""
+    files: set[tuple[str, str]] = set()
     for process in processes:
         with contextlib.suppress(psutil.Error, OSError):
-            paths.update(file.path for file in process.open_files())
-    return paths
+            files.update((file.path, file.mode) for file in process.open_files())
+    return files
 
 
 def _is_open(lock: Path) -> bool:
-    return os.path.realpath(lock) in _open_files(psutil.process_iter())
+    return os.path.realpath(lock) in dict(_open_files(psutil.process_iter()))
 
 
 def _is_worked_on(lock: Path) -> bool:
