@@ -88,3 +88,8 @@ def test_a_lock_that_the_server_only_read_is_not_its_own(lock, owner, mode, is_r
         locks.note_own()
     locks.release_own()
     assert lock.exists() != is_removed
+
+
+@pytest.mark.parametrize("path", ["//", "/a\0b/lock", "/nowhere/lock_"])
+def test_a_garbled_path_is_no_lock(path):
+    assert not waiting_for(path).is_busy

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-_WAITING = re.compile(r"waiting for baton release at (/\S+)")
+_WAITING = re.compile(r"waiting for baton release at (/[^\s\0]*lock(?:_[\w.-]+)?)(?!\S)")
 _BUILD = re.compile(r"\b(start|finish) build \[?([^\s\],]+)")
 # Also logged while a worker waits.
 _STILL_WAITING = re.compile(r"(?i)waiting for|broadcast block|Avg prompt throughput|/health|/metrics")
