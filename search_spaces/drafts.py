@@ -96,7 +96,8 @@ def draft_method(name: str, config: Config) -> str:
         return "dspark"
     if "dflash_config" in config or is_kind(config, "dflash"):
         return "dflash"
-    if "draft_vocab_size" in config or is_kind(config, "eagle3") or is_kind(config, "peagle"):
+    has_eagle3_fields = "draft_vocab_size" in config or find(config, "eagle_aux_hidden_state_layer_ids")
+    if has_eagle3_fields or is_kind(config, "eagle3") or is_kind(config, "peagle"):
         return "eagle3"
     # The first EAGLE heads look like an ordinary model with a layer or two.
     short = name.rpartition("/")[2].lower()

@@ -134,6 +134,7 @@ def test_k_stays_within_the_floor_and_the_cap_of_the_release(plan, runtime, targ
         ("0.36.0", c.model(architectures=["LagunaForCausalLM"]), "draft_model", {}),
         ("0.36.0", c.model(model_type="nemotron_h"), "draft_model", {}),
         ("0.36.0", c.model(architectures=["LlamaForCausalLM"], draft_vocab_size=10), "eagle3", {}),
+        ("0.36.0", c.model(eagle_config={"eagle_aux_hidden_state_layer_ids": [1, 16, 29]}), "eagle3", {}),
         ("0.29.0", c.dspark(architectures=["DSparkDraftModel"]), "dspark", {}),
         ("0.28.0", c.dflash(architectures=["MuseGlimmerAssistantModel"]), "dflash", {}),
         ("0.35.0", c.dflash(sample_from_anchor=True), "dflash", {}),
