@@ -137,6 +137,8 @@ def missing_mtp_weights(checkpoint: Checkpoint, config: Config) -> str | None:
     except SpaceError:
         return None
     signs = ("mtp", "nextn", f"layers.{layer_count(config)}.")
-    if not tensors or any(sign in name.lower() for name in tensors for sign in signs):
+    if not tensors or not isinstance(tensors, dict):
+        return None
+    if any(sign in name.lower() for name in tensors for sign in signs):
         return None
     return "the checkpoint's index lists no weights for an MTP head"

@@ -222,3 +222,9 @@ ODD_FIELDS = st.dictionaries(st.sampled_from(KEYS), st.sampled_from(VALUES), max
 def test_any_config_gives_a_reason_or_lengths_that_can_be_launched(plan, draft, odd, minor):
     outcome = plan(f"0.{minor}.0", draft | odd)
     assert isinstance(outcome, str) or 1 <= outcome.lengths[0] <= outcome.lengths[-1] <= LONGEST
+
+
+@pytest.mark.parametrize("weight_map", [7, [None], {}])
+def test_an_index_that_lists_nothing_does_not_rule_out_an_mtp_head(plan, weight_map):
+    index = {"model.safetensors.index.json": {"weight_map": weight_map}}
+    assert plan("0.36.0", target=c.model(model_type="qwen3_next"), method="mtp", files=index).method == "mtp"
