@@ -110,6 +110,14 @@ def test_troubles_that_are_not_the_candidates_do_not_count_against_it(study, bas
     assert ("HIP out of memory" in scoring_error) == (fault == "scoring_crashes")
 
 
+def test_a_start_up_error_is_quoted_whole_though_a_prompt_holds_its_words(study):
+    study.set_scenario(Behaviour("ngram", fault="out_of_memory"))
+    asking = Request(({"role": "user", "content": "Why do I get HIP out of memory. Tried to allocate?"},))
+    assert (
+        "HIP out of memory. Tried to allocate 4.00" in measure(study, prompts={0: (asking,)}).failure.detail
+    )
+
+
 def test_a_server_that_ignores_sigterm_is_killed_within_the_time_left(study):
     study.set_scenario(Behaviour("ngram", fault="ignores_sigterm"), step_ms=200)
     assert measure(study, seconds_left=4).failure.cause == "out_of_time"

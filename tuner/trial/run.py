@@ -244,7 +244,9 @@ class _Trial:
         return self._without_prompts(server.explain(Failure("failed_requests", str(error))).detail)
 
     def _without_prompts(self, message: str) -> str:
-        return hide_prompts(message, [self._spec.warm_up, *self._spec.pools])
+        # A server that never started has seen no prompt, though its error may share words with one.
+        sent = [] if self._phase == "launch" else [self._spec.warm_up, *self._spec.pools]
+        return hide_prompts(message, sent)
 
 
 async def _unless(watch: Coroutine[Any, Any, Failure], work: Coroutine[Any, Any, None]) -> Failure | None:
