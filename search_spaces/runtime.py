@@ -57,10 +57,14 @@ class Runtime:
     triton_on_cpu: bool | None = None
 
     @property
-    def release(self) -> Release:
-        # A build from a checkout without tags calls itself "dev" or 0.1.devN; it is recent.
+    def stated_release(self) -> Release | None:
+        """None for a build from a checkout without tags, which calls itself "dev" or 0.1.devN."""
         match = re.match(r"v?(\d+)\.(\d+)\b(?!\.dev)", self.vllm_version)
-        return max(OLDEST, (int(match[1]), int(match[2]))) if match else NEWEST
+        return max(OLDEST, (int(match[1]), int(match[2]))) if match else None
+
+    @property
+    def release(self) -> Release:
+        return self.stated_release or NEWEST
 
     @property
     def max_model_len(self) -> int | None:

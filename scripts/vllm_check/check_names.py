@@ -10,6 +10,7 @@ from scripts.vllm_check.engine import engine
 from scripts.vllm_check.probes import Probe, disagreement, model
 from scripts.vllm_check.release import Release
 from spectune import search_spaces
+from spectune.planning.deployment import REPLY_METRICS, REPLY_METRICS_RELEASES
 from spectune.search_spaces import catalog, rocm
 from spectune.search_spaces.candidate import SCHEDULE_KEY
 from spectune.search_spaces.methods import METHODS, canonical_method
@@ -98,6 +99,8 @@ def _variants(release: Release) -> Iterator[str]:
 def _emitted(release: Release) -> Iterator[tuple[str, str]]:
     """Pairs of a kind and a name."""
     yield from (("flag", flag) for flag in _LAUNCH_FLAGS)
+    if release.runtime().has(REPLY_METRICS_RELEASES):
+        yield "flag", REPLY_METRICS
     yield "draft_sample_method", "probabilistic"
     examples = Path(search_spaces.__file__).with_name("examples").glob("*.yaml")
     entries = [entry for example in examples for entry in read_space_file(example)]

@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 
 from spectune.errors import InputError
 from spectune.output.flags import command_line
-from spectune.planning.deployment import read_deployment, withheld_flags
+from spectune.planning.deployment import REPLY_METRICS, read_deployment, withheld_flags
 from spectune.planning.options import read_options
 from spectune.planning.server_args import parse_server_args
 from spectune.search_spaces.candidate import BASELINE, Candidate, Drafter
+from spectune.search_spaces.runtime import Runtime
 
 NGRAM = {"method": "ngram", "num_speculative_tokens": 3}
 
@@ -134,6 +135,25 @@ def test_a_default_temperature_that_is_no_number_is_refused():
         read_deployment("m", []).default_sampling({"temperature": "0"})
 
 
+@pytest.mark.parametrize(("version", "asked"), [("0.28.0", False), ("0.29.0", True), ("0.1.dev9+g1a", False)])
+def test_only_trials_of_a_drafter_ask_for_each_replys_counts_and_only_where_vllm_has_them(version, asked):
+    deployment, runtime, ngram = (
+        read_deployment("m", []),
+        Runtime(version, "rocm"),
+        Candidate(Drafter("ngram"), 3),
+    )
+    assert (REPLY_METRICS in deployment.trial_config("m", ngram, runtime)) == asked
+    assert REPLY_METRICS not in deployment.trial_config("m", BASELINE, runtime) | deployment.server_config(
+        "m", ngram
+    )
+
+
+def test_a_flag_that_needs_speculation_is_kept_from_the_baseline():
+    deployment = read_deployment("m", [f"--{REPLY_METRICS}", "detailed"])
+    assert deployment.server_config("m", BASELINE) == {"model": "m"}
+    assert deployment.server_config("m", Candidate(Drafter("ngram"), 3))[REPLY_METRICS] == "detailed"
+
+
 def test_secrets_are_held_apart(monkeypatch):
     monkeypatch.setenv("VLLM_S3_SECRET", "env-secret")
     monkeypatch.setenv("VLLM_MULTI_STREAM_GEMM_TOKEN_THRESHOLD", "8")
@@ -142,7 +162,10 @@ def test_secrets_are_held_apart(monkeypatch):
         "m", ["--api-key", "12345", "--model-loader-extra-config", loader, "--port", "1"]
     )
     assert deployment.server_config("m", BASELINE) == {"model": "m", "port": 1}
-    assert deployment.trial_config("m", BASELINE).keys() == {"model", "model-loader-extra-config"}
+    assert deployment.trial_config("m", BASELINE, Runtime("0.36.0", "rocm")).keys() == {
+        "model",
+        "model-loader-extra-config",
+    }
     assert deployment.env["VLLM_MULTI_STREAM_GEMM_TOKEN_THRESHOLD"] == "8"
     assert deployment.secret_variables == ("VLLM_S3_SECRET", "VLLM_API_KEY")
     assert {"env-secret", "12345", "nested-secret"} <= set(deployment.secret_values)

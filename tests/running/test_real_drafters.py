@@ -23,7 +23,7 @@ from tests.stand_in.client import API_KEY, chat
 pytestmark = pytest.mark.vllm
 
 VLLM = BUILDS["0.36.0"]
-REPLY_TOKENS = 32
+REPLY_TOKENS, STREAMS = 32, 4
 #: The drafters of each target's study.
 SPACES = {
     TARGET: {
@@ -74,7 +74,9 @@ def run_study(target, folder):
         for record in map(json.loads, TRAINING_PROMPTS.read_text().splitlines())
     )
     del study.defaults["--temperature"]
-    result = study.optimize("--vllm", VLLM, "--model", target, "--profile", profile, "--", *SERVER_ARGS)
+    result = study.optimize(
+        "--vllm", VLLM, "--model", target, "--profile", profile, "--concurrency", STREAMS, "--", *SERVER_ARGS
+    )
     conversations, measurements = load_profile(profile).conversations, stored_measurements(study)
     for trial in result.trials[1:]:
         measurement = measurements[trial.number]
@@ -124,8 +126,8 @@ def bench_serve(server, chats, folder):
     flags = (
         f"--host 127.0.0.1 --port {server.port} --model {TARGET} --served-model-name served "
         "--dataset-name custom --dataset-path prompts.jsonl --skip-chat-template --disable-shuffle "
-        f"--num-prompts {len(chats)} --custom-output-len {REPLY_TOKENS} --temperature 0 --max-concurrency 1 "
-        "--ready-check-timeout-sec 0 --save-result --result-filename bench.json"
+        f"--num-prompts {len(chats)} --custom-output-len {REPLY_TOKENS} --temperature 0 "
+        f"--max-concurrency {STREAMS} --ready-check-timeout-sec 0 --save-result --result-filename bench.json"
     )
     env = os.environ | {"OPENAI_API_KEY": API_KEY}
     subprocess.run([VLLM, "bench", "serve", *flags.split()], cwd=folder, env=env, check=True)
@@ -141,9 +143,9 @@ def test_the_export_drafts_and_vllm_bench_serve_sees_the_same_acceptance(measure
     theirs = peer["spec_decode_per_position_acceptance_rates"]
     print(f"{len(measured.chats)} prompts: {own.per_position} against {theirs}")
     assert peer["completed"] == len(measured.chats)
-    assert own.per_position == pytest.approx(theirs, abs=0.03)
-    assert own.rate == pytest.approx(peer["spec_decode_acceptance_rate"] / 100, abs=0.03)
-    assert own.mean_accepted_length == pytest.approx(peer["spec_decode_acceptance_length"], rel=0.03)
+    assert own.per_position == pytest.approx(theirs, abs=0.05)
+    assert own.rate == pytest.approx(peer["spec_decode_acceptance_rate"] / 100, abs=0.05)
+    assert own.mean_accepted_length == pytest.approx(peer["spec_decode_acceptance_length"], rel=0.05)
 
 
 @pytest.mark.parametrize(

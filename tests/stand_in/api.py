@@ -249,7 +249,12 @@ class Api:
                 await response.write(_event(event))
                 sent = done
         if sent == job.total and options.get("include_usage"):
-            await response.write(_event({**envelope, "choices": [], "usage": _usage(job)}))
+            last = {**envelope, "choices": [], "usage": _usage(job)}
+            if self.launch.config.get("per-request-spec-decode-metrics"):
+                histogram = [job.steps_by_accepted[count] for count in range(self.launch.length + 1)]
+                own = {"acceptance_histogram": histogram, "num_draft_tokens": job.draft_tokens}
+                last["metrics"] = {"speculative_decoding": own}
+            await response.write(_event(last))
         await response.write_eof(_DONE)
         return response
 

@@ -24,6 +24,8 @@ class Job:
     arrival: float = field(default_factory=time.monotonic)
     done: int = 0
     acceptance: float = 0.0
+    draft_tokens: int = 0
+    steps_by_accepted: Counter[int] = field(default_factory=Counter)
     rng: random.Random = field(default_factory=random.Random)
     progress: asyncio.Queue[int] = field(default_factory=asyncio.Queue)
 
@@ -129,6 +131,8 @@ class Engine:
         while matched and accepted < drafted and job.rng.random() < job.acceptance:
             self.accepted_per_position[accepted] += 1
             accepted += 1
+        job.draft_tokens += drafted
+        job.steps_by_accepted[accepted] += drafted > 0
         for position in range(drafted):
             self.verified_per_position[position] += 1
         self.counters["spec_decode_num_drafts"] += drafted > 0

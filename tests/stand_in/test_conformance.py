@@ -18,6 +18,7 @@ CONFIG = {
     "enable-auto-tool-choice": True,
     "tool-call-parser": "hermes",
     "max-model-len": LIMIT,
+    "per-request-spec-decode-metrics": "summary",
     "speculative-config": {
         "method": "ngram",
         "num_speculative_tokens": LENGTH,
@@ -228,6 +229,22 @@ def test_a_lookup_without_a_match_is_skipped_on_v1_and_padded_on_v2(server, vers
         # Tokens accepted past the reply's end are counted too.
         assert -LENGTH <= undrafted <= 0
         assert [grown["spec_decode_num_draft_tokens_total"], *verified] == [LENGTH * drafts] * 3
+
+
+@pytest.mark.parametrize(
+    "body", [chat(REPEAT), {"prompt": REPEAT, "temperature": 0}], ids=["chat", "completion"]
+)
+def test_a_replys_own_counts_of_drafts_are_what_the_counters_grow_by(server, body):
+    before, events = server.counters(), server.stream(body | {"max_tokens": 20})
+    after, own = server.counters(), events[-1]["metrics"]["speculative_decoding"]
+    steps = own["acceptance_histogram"]
+    assert len(steps) == LENGTH + 1
+    names = (f"spec_decode_num_{name}_total" for name in ("drafts", "draft_tokens", "accepted_tokens"))
+    assert [after[name] - before[name] for name in names] == [
+        sum(steps),
+        own["num_draft_tokens"],
+        sum(accepted * count for accepted, count in enumerate(steps)),
+    ]
 
 
 def test_a_fresh_salt_misses_the_prefix_cache(server):

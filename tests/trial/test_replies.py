@@ -67,6 +67,19 @@ def test_structure(reply, params, expected):
     assert is_well_formed(reply, params) is expected
 
 
+def test_a_replys_own_counts_give_acceptance_by_position():
+    own = {"acceptance_histogram": [3, 1, 0, 2], "num_draft_tokens": 18}
+    reply = parse_reply(stream(chunk("stop"), USAGE | {"metrics": {"speculative_decoding": own}}))
+    assert reply.drafting == Counters(6, 18, 7, (3, 2, 2), generated=5, requests=1)
+
+
+@pytest.mark.parametrize(
+    "given", [None, {"speculative_decoding": None}, {"speculative_decoding": {"new": 1}}]
+)
+def test_a_reply_without_such_counts_has_none(given):
+    assert parse_reply(stream(chunk("stop"), USAGE | {"metrics": given})).drafting is None
+
+
 def test_metrics_are_summed_over_engines():
     page = "".join(
         f'vllm:spec_decode_num_drafts_total{{engine="{engine}"}} 10.0\n'

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from spectune.output.export import render_config
+from spectune.planning.deployment import REPLY_METRICS
 from spectune.profiles.profile import Load, Request
 from spectune.search_spaces.candidate import BASELINE, Candidate, Drafter
 from spectune.trial import metrics
@@ -42,8 +43,8 @@ def pool(numbers, kinds=({},), temperature=0):
     }
 
 
-def start(study, candidate=NGRAM, load=None, prompts=None, patience_s=45, **changes):
-    config = {"model": "m", "speculative-config": candidate.speculative_config}
+def start(study, candidate=NGRAM, load=None, prompts=None, flags=None, patience_s=45, **changes):
+    config = {"model": "m", "speculative-config": candidate.speculative_config, **(flags or {})}
     env = {name: study.env[name] for name in ("STAND_IN_SCENARIO", "XDG_CACHE_HOME")}
     server = ServerSpec(tuple(shlex.split(COMMAND)), render_config(config), env, patience_s=patience_s)
     pools = (prompts or pool(range(60), KINDS),)
@@ -159,8 +160,11 @@ def test_replayed_prompts_get_a_new_salt(study):
 
 def test_a_drafter_with_a_memory_is_not_measured_on_replays(study):
     study.set_scenario(Behaviour("suffix", acceptance=0.3), reply_tokens=100)
-    run = measure(study, Candidate(Drafter("suffix"), 3), Load(8), pool(range(9)), may_replay=False).runs[0]
-    assert len(run.samples) == 9
+    suffix, flags = Candidate(Drafter("suffix"), 3), {REPLY_METRICS: "summary"}
+    run = measure(study, suffix, Load(8), pool(range(9)), flags=flags, may_replay=False).runs[0]
+    assert [sample.conversation for sample in run.samples] == list(range(9))
+    assert run.counters.generated == sum(sample.output_tokens for sample in run.samples)
+    assert run.counters.prefix_queries > 0
     assert metrics.acceptance_per_position(run.counters)[0] == pytest.approx(0.3, abs=0.08)
 
 

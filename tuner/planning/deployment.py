@@ -13,6 +13,7 @@ from spectune.planning.server_args import parse_server_args
 from spectune.search_spaces.candidate import Candidate
 from spectune.search_spaces.checkpoint import local_folder, open_checkpoint
 from spectune.search_spaces.configs import at
+from spectune.search_spaces.runtime import Runtime, since
 from spectune.search_spaces.secrets import is_secret, secrets_in
 
 _ENV_PREFIXES = ("VLLM_", "AITER_", "HSA_", "NCCL_")
@@ -30,6 +31,8 @@ _NOT_FOR_TRIALS = (
     "enable-log-requests",
     "enable-log-outputs",
 )
+#: Has each reply say how many of its drafts were accepted. vLLM refuses it without speculation.
+REPLY_METRICS, REPLY_METRICS_RELEASES = "per-request-spec-decode-metrics", since(29)
 _PATH_FLAGS = ("template", "tokenizer", "-dir", "-path", "-plugin", "file", "-certs", "generation-config")
 _KINDS: Mapping[str, tuple[type, str]] = {
     "download-dir": (str, "one path"),
@@ -97,6 +100,8 @@ class Deployment:
                 config["attention-config"] = {
                     key: value for key, value in config["attention-config"].items() if key != "backend"
                 }
+        else:
+            config.pop(REPLY_METRICS, None)
         if greedy_only:
             config["override-generation-config"] = {
                 **config.get("override-generation-config", {}),
@@ -104,11 +109,13 @@ class Deployment:
             }
         return config
 
-    def trial_config(self, model: str, candidate: Candidate) -> dict[str, Any]:
-        config = self.server_config(model, candidate).items()
-        return {name: value for name, value in config if not name.startswith(_NOT_FOR_TRIALS)} | {
-            **self.private_settings
-        }
+    def trial_config(self, model: str, candidate: Candidate, runtime: Runtime) -> dict[str, Any]:
+        exported = self.server_config(model, candidate).items()
+        config = {name: value for name, value in exported if not name.startswith(_NOT_FOR_TRIALS)}
+        # A build that states no release may be too old for the flag, and then no drafter would start.
+        if candidate.drafter and runtime.stated_release and runtime.has(REPLY_METRICS_RELEASES):
+            config[REPLY_METRICS] = "summary"
+        return config | {**self.private_settings}
 
     def server_env(self, candidate: Candidate) -> dict[str, str]:
         return {**self.env, **(candidate.drafter.env if candidate.drafter else {})}

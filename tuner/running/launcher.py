@@ -44,7 +44,7 @@ class Launcher:
         plan, deployment, drafter = self._plan, self._plan.deployment, candidate.drafter
         server = ServerSpec(
             command=(),
-            config_yaml=render_config(deployment.trial_config(plan.target.name, candidate)),
+            config_yaml=render_config(deployment.trial_config(plan.target.name, candidate, plan.runtime)),
             env=deployment.server_env(candidate),
             cache_key=candidate.key if drafter else None,
             needs_api_key="VLLM_API_KEY" in deployment.secret_variables,

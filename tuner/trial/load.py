@@ -1,6 +1,7 @@
 """Driving one load level: fixed concurrency or Poisson arrivals, from warm-up until the rule says stop."""
 
 import asyncio
+import math
 import random
 import time
 from collections.abc import Callable, Coroutine, Iterator
@@ -58,11 +59,10 @@ class LoadDriver:
         rule: Callable[[LoadRun, float], Stop | None],
         stall_s: float,
         on_warm: Callable[[], None] = lambda: None,
-        *,
-        may_replay: bool = True,
+        most_requests: float = math.inf,
     ) -> None:
         self._client, self._load, self._rule = client, load, rule
-        self._stall_s, self._on_warm, self._may_replay = stall_s, on_warm, may_replay
+        self._stall_s, self._on_warm, self._most_requests = stall_s, on_warm, most_requests
         salt = fresh_salt()
         # Sharing a salt warms the prefixes that the traffic really shares, such as its system prompt.
         self._warm_up = Feed(warm_up, fresh_salt() if warm_up.keys() & pool.keys() else salt)
@@ -72,12 +72,12 @@ class LoadDriver:
         self._opening: list[Timing] = []
         self._started: float | None = None
         self._first_counters = Counters()
-        self._before_replays: Counters | None = None
-        self._answered: set[tuple[int, int]] = set()
         self._attempts = self._sent = self._settled = 0
         self._refusals: list[Refusal] = []
-        self._finished_early: dict[int, Sample | None] = {}
+        self._finished_early: dict[int, tuple[Sample, Counters | None] | None] = {}
         self._samples: list[Sample] = []
+        #: The sum over the samples, for as long as each reply has given its own.
+        self._drafting: Counters | None = Counters()
         self._next_look = 1
         self._kept: dict[int, Exchange] = {}
         self._late_s = 0.0
@@ -97,11 +97,12 @@ class LoadDriver:
             await asyncio.gather(*self._tasks, return_exceptions=True)
         if not self._samples:
             raise TrialError("overloaded", f"{MOST_IN_FLIGHT} requests piled up at {self._load.label}")
-        settled = await self._settled_counters()
+        counters = metrics.add(await self._settled_counters(), self._first_counters, sign=-1)
         run = LoadRun(
             self._load,
             tuple(self._samples),
-            metrics.add(self._before_replays or settled, self._first_counters, sign=-1),
+            # The server's counters also hold warm-up replies, replays and replies that were cut off.
+            metrics.with_drafting(counters, self._drafting) if self._drafting else counters,
             lost=stop is Stop.LOST,
             overloaded=stop is Stop.OVERLOADED,
             client_saturated=busy_share > 0.85 or self._late_s > 0.25 * wall_s,
@@ -185,10 +186,7 @@ class LoadDriver:
         if self._started is None:
             self._started = time.perf_counter()
             self._on_warm()
-            self._first_counters = await self._read_counters()
-
-    async def _read_counters(self) -> Counters:
-        return metrics.parse_metrics(await self._client.get("/metrics"))[0]
+            self._first_counters, _ = metrics.parse_metrics(await self._client.get("/metrics"))
 
     async def _stream(self, call: Call, timing: Timing, *, read: bool) -> Reply | None:
         """None for a request that is refused, as a few in any real log are."""
@@ -215,21 +213,16 @@ class LoadDriver:
     async def _send_measured(self, due: float) -> None:
         position, call, timing = self._sent, self._feed.take(), Timing(due)
         self._sent += 1
-        is_replay = (call.conversation, call.turn) in self._answered
-        if is_replay and not self._may_replay and self._before_replays is None:
-            # Replays hold the load up, but a drafter that remembers their replies would get nearly all right.
-            self._before_replays = await self._read_counters()
         read = position < KEPT_REPLIES or asks_for_structure(call.request.params)
         reply = await self._stream(call, timing, read=read)
         self._feed.finish(call)
-        self._answered.add((call.conversation, call.turn))
         if reply is None:
             self._finished_early[position] = None
             self._take_finished_prefix()
             return
         if position < KEPT_REPLIES:
             self._kept[position] = Exchange(call, reply)
-        self._finished_early[position] = Sample(
+        sample = Sample(
             conversation=call.conversation,
             turn=call.turn,
             due_s=due - (self._started or due),
@@ -242,14 +235,19 @@ class LoadDriver:
             looping=is_looping(reply) if read else None,
             well_formed=is_well_formed(reply, call.request.params) if read else None,
         )
+        self._finished_early[position] = sample, reply.drafting
         self._take_finished_prefix()
 
     def _take_finished_prefix(self) -> None:
         while self._settled in self._finished_early and not self._stop.done():
-            if sample := self._finished_early.pop(self._settled):
+            if finished := self._finished_early.pop(self._settled):
+                sample, drafting = finished
                 self._samples.append(sample)
+                self._drafting = self._drafting and drafting and metrics.add(self._drafting, drafting)
             self._settled += 1
-            if len(self._samples) >= self._next_look:
+            if self._samples and self._settled >= self._most_requests:
+                self._finish(Stop.ENOUGH)
+            elif len(self._samples) >= self._next_look:
                 # Looking at geometric steps keeps the rule's total cost linear in the samples.
                 self._next_look = len(self._samples) + max(1, len(self._samples) // 16)
                 elapsed_s = time.perf_counter() - (self._started or 0)

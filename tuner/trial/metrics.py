@@ -1,9 +1,10 @@
 """vLLM's Prometheus counters, and the acceptance figures that follow from them."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import fields
+from collections.abc import Iterable, Mapping
+from dataclasses import fields, replace
 from itertools import zip_longest
+from typing import Any
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -41,6 +42,34 @@ def parse_metrics(page: str) -> tuple[Counters, int]:
         **{name: totals[series] for series, name in _SERIES.items()},
     )
     return counters, sum(totals[series] for series in _RUNNING)
+
+
+def parse_drafting(usage_event: Mapping[str, Any]) -> Counters | None:
+    """One reply's own counters, from a server started with --per-request-spec-decode-metrics."""
+    try:
+        own = usage_event["metrics"]["speculative_decoding"]
+        steps_by_accepted, draft_tokens = own["acceptance_histogram"], own["num_draft_tokens"]
+    except (KeyError, TypeError):  # vLLM calls their form experimental.
+        return None
+    per_position = tuple(sum(steps_by_accepted[count:]) for count in range(1, len(steps_by_accepted)))
+    return Counters(
+        drafts=sum(steps_by_accepted),
+        draft_tokens=draft_tokens,
+        accepted=sum(per_position),
+        accepted_per_position=per_position,
+        generated=usage_event["usage"]["completion_tokens"],
+        requests=1,
+    )
+
+
+def with_drafting(server: Counters, replies: Counters) -> Counters:
+    """The replies' counters, and the server's for what a reply does not tell."""
+    return replace(
+        replies,
+        prefix_hits=server.prefix_hits,
+        prefix_queries=server.prefix_queries,
+        preemptions=server.preemptions,
+    )
 
 
 def add(first: Counters, second: Counters, sign: int = 1) -> Counters:

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from spectune.trial.measurement import TrialError
+from spectune.trial.measurement import Counters, TrialError
+from spectune.trial.metrics import parse_drafting
 
 _LOOP_CHARACTERS = 24
 _LOOP_REPEATS = 4
@@ -25,6 +26,8 @@ class Reply:
     finish_reason: str | None = None
     prompt_tokens: int = 0
     output_tokens: int = 0
+    #: None from a server that does not count drafts for each request.
+    drafting: Counters | None = None
 
 
 def _events(stream: bytes) -> Iterator[dict[str, Any]]:
@@ -43,7 +46,8 @@ def parse_reply(stream: bytes) -> Reply:
     for event in _events(stream):
         if "error" in event:
             raise TrialError("failed_requests", f"the stream ended in an error: {error_message(event)}")
-        usage = event.get("usage") or usage
+        if event.get("usage"):
+            usage, reply.drafting = event["usage"], parse_drafting(event)
         reply.prompt_token_ids = event.get("prompt_token_ids") or reply.prompt_token_ids
         for choice in event.get("choices", ()):
             _add_choice(reply, choice)

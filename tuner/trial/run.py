@@ -150,10 +150,9 @@ class _Trial:
         kept = []
         async with _hold_any(spec.client_locks):
             for level, pool in enumerate(pools):
-                rule, run, exchanges = await self._drive(server, client, level, warm_up, pool)
-                samples = run.samples if spec.may_replay else run.samples[: rule.distinct_requests]
+                run, exchanges = await self._drive(server, client, level, warm_up, pool)
                 refusals = tuple(replace(r, detail=self._without_prompts(r.detail)) for r in run.refusals)
-                measurement.runs.append(replace(run, samples=samples, refusals=refusals))
+                measurement.runs.append(replace(run, refusals=refusals))
                 kept.append(exchanges)
 
         if spec.check_if_pruned or not measurement.pruned:
@@ -164,7 +163,7 @@ class _Trial:
 
     async def _drive(
         self, server: Server, client: Client, level: int, warm_up: Pool, pool: Pool
-    ) -> tuple[StopRule, LoadRun, list[Exchange]]:
+    ) -> tuple[LoadRun, list[Exchange]]:
         """AITER builds some kernels at the first request that needs them. That is no stall: begin again."""
         spec = self._spec
         while True:
@@ -178,10 +177,10 @@ class _Trial:
                 rule,
                 spec.stall_timeout_s,
                 lambda: self._enter("measure"),
-                may_replay=spec.may_replay,
+                most_requests=math.inf if spec.may_replay else rule.distinct_requests,
             )
             try:
-                return rule, *await driver.run()
+                return await driver.run()
             except TrialError as error:
                 may_repeat = error.failure.cause == "stalled" and (
                     spec.may_replay or self._phase == "warm-up"
@@ -212,7 +211,6 @@ class _Trial:
             distinct_requests=distinct_requests(pool, open_conversations(spec.loads[level])),
             rival=spec.rival[level] if spec.rival else None,
             rival_speculates=spec.rival_speculates,
-            may_replay=spec.may_replay,
         )
 
     async def _check(

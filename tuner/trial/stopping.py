@@ -52,13 +52,10 @@ class StopRule:
     rival: LoadRun | None = None
     #: False for the baseline: it varies so little by prompt that its count is no guide for a drafter's.
     rival_speculates: bool = False
-    may_replay: bool = True
 
     def __call__(self, run: LoadRun, elapsed_s: float) -> Stop | None:
         """Judge the requests sent first, all finished, so that short replies are not favoured."""
         count = len(run.samples)
-        if count >= self.distinct_requests and not self.may_replay:
-            return Stop.ENOUGH
         if count < fewest_requests(run.load):
             return None
         if run.load.request_rate and is_queue_growing(run):
