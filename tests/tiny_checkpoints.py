@@ -1,7 +1,7 @@
 """Tiny checkpoints that real vLLM serves with `--load-format dummy`.
 
-They hold a config and, for targets, a tokenizer. With random weights almost no draft is accepted:
-they show that a method starts, drafts and reports, and say nothing of its speed.
+They hold a config and, for targets, a tokenizer. They show that a method starts, drafts and
+reports, and say nothing of its speed or acceptance.
 Each function makes the folder that it is given and returns it.
 """
 
@@ -21,8 +21,7 @@ _LLAMA = {
     "vocab_size": 49152,
     "hidden_size": 128,
     "intermediate_size": 256,
-    # EAGLE-3 reads layers 2, n // 2 and n - 3; if two coincide, the engine dies on a shape mismatch.
-    "num_hidden_layers": 8,
+    "num_hidden_layers": 2,
     "num_attention_heads": 2,
     "num_key_value_heads": 2,
     "head_dim": 64,
@@ -37,7 +36,6 @@ _LLAMA = {
 _GEMMA4 = _LLAMA | {
     "architectures": ["Gemma4ForCausalLM"],
     "model_type": "gemma4_text",
-    "num_hidden_layers": 2,
     "layer_types": ["sliding_attention", "full_attention"],
     "sliding_window": 512,
     "global_head_dim": 64,
@@ -62,15 +60,8 @@ def _target(folder, config):
 
 
 def llama_target(folder):
-    """The target of `eagle_draft`, `eagle3_draft` and `dflash_draft`."""
+    """The target of `eagle_draft`."""
     return _target(folder, _LLAMA)
-
-
-def mtp_target(folder):
-    """A target with a native MTP head."""
-    # Transformers has no MiMo config class; the Qwen2 one has the same fields and needs no remote code.
-    mimo = {"architectures": ["MiMoForCausalLM"], "model_type": "qwen2", "num_nextn_predict_layers": 1}
-    return _target(folder, _LLAMA | mimo | {"num_hidden_layers": 2})
 
 
 def gemma4_target(folder):
@@ -79,23 +70,6 @@ def gemma4_target(folder):
 
 def eagle_draft(folder):
     return write_config(folder, _LLAMA | {"architectures": ["EagleLlamaForCausalLM"], "num_hidden_layers": 1})
-
-
-def eagle3_draft(folder):
-    head = {"architectures": ["Eagle3LlamaForCausalLM"], "num_hidden_layers": 1, "draft_vocab_size": 49152}
-    return write_config(folder, _LLAMA | head)
-
-
-def dflash_draft(folder):
-    head = {
-        "architectures": ["DFlashDraftModel"],
-        "model_type": "qwen3",
-        "num_hidden_layers": 1,
-        "num_target_layers": _LLAMA["num_hidden_layers"],
-        "block_size": 4,
-        "dflash_config": {"mask_token_id": 3, "target_layer_ids": [1, 3]},
-    }
-    return write_config(folder, _LLAMA | head)
 
 
 def gemma4_assistant(folder):

@@ -14,7 +14,8 @@ from tests.search_spaces.test_study_targets import STUDY, publish
 
 
 def every_launch(hub, runtime):
-    drafts = {"a/eagle": c.model(num_hidden_layers=1), "a/small": c.model()}
+    eagle = c.model(num_hidden_layers=1) | {"architectures": ["LlamaForCausalLM"], "model_type": "llama"}
+    drafts = {"a/eagle": eagle, "a/small": c.model()}
     for name, config in drafts.items():
         hub.add(name, config)
     for target in STUDY:

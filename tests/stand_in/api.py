@@ -192,6 +192,13 @@ class Api:
             "model": self.launch.names[0],
         }
 
+    def _totals(self, job: Job) -> dict[str, Any]:
+        if not self.launch.config.get("per-request-spec-decode-metrics"):
+            return {"usage": _usage(job)}
+        histogram = [job.steps_by_accepted[count] for count in range(self.launch.length + 1)]
+        own = {"acceptance_histogram": histogram, "num_draft_tokens": job.draft_tokens}
+        return {"usage": _usage(job), "metrics": {"speculative_decoding": own}}
+
     def _whole(self, body: dict[str, Any], job: Job, reply: Reply) -> dict[str, Any]:
         with_ids = body.get("return_token_ids")
         choice = {
@@ -208,7 +215,7 @@ class Api:
             about_prompt["prompt_logprobs"] = language.score(
                 job.prompt, body["prompt_logprobs"], rounding, damaged
             )
-        whole = {**self._envelope(body), "choices": [choice], "usage": _usage(job)}
+        whole = {**self._envelope(body), "choices": [choice], **self._totals(job)}
         if "messages" in body:
             choice["message"] = {"role": "assistant", "content": None, **reply.delta(0, job.total)}
             return whole | about_prompt
@@ -249,12 +256,7 @@ class Api:
                 await response.write(_event(event))
                 sent = done
         if sent == job.total and options.get("include_usage"):
-            last = {**envelope, "choices": [], "usage": _usage(job)}
-            if self.launch.config.get("per-request-spec-decode-metrics"):
-                histogram = [job.steps_by_accepted[count] for count in range(self.launch.length + 1)]
-                own = {"acceptance_histogram": histogram, "num_draft_tokens": job.draft_tokens}
-                last["metrics"] = {"speculative_decoding": own}
-            await response.write(_event(last))
+            await response.write(_event({**envelope, "choices": [], **self._totals(job)}))
         await response.write_eof(_DONE)
         return response
 

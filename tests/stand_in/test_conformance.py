@@ -125,7 +125,7 @@ def test_scoring_gives_each_token_and_the_top_choice(server):
     tokens = [504, 2365, 6354, 16438]
     status, scored = server.call("/v1/completions", {"prompt": tokens, "max_tokens": 1, "prompt_logprobs": 1})
     first, *entries = scored["choices"][0]["prompt_logprobs"]
-    assert (status, first, filled(scored)) == (200, None, ENVELOPE | {"usage"})
+    assert (status, first, filled(scored)) == (200, None, ENVELOPE | {"usage", "metrics"})
     for token, entry in zip(tokens[1:], entries, strict=True):
         assert next(iter(entry)) == str(token)
         assert all(set(choice) == {"logprob", "rank", "decoded_token"} for choice in entry.values())
