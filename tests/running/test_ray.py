@@ -54,7 +54,7 @@ def test_a_study_runs_on_like_nodes_on_the_gpus_that_ray_assigns(study, cluster)
     assert (result.confirmed, result.speculative_config["method"]) == (True, "ngram")
     assert {gpu_of(launch) for launch in study.launches} == {HEAD_GPU, SECOND_GPU}
     assert "MI300X" in result.machine.device
-    assert "MI355X and vLLM 0.32.0 are left out" in done.stderr
+    assert "MI355X and vLLM 0.36.0 are left out" in done.stderr
     logs = [(study.out / trial.log).read_text() for trial in [*result.trials, *result.confirmation]]
     assert len(logs) == len(study.launches)
     assert all(any(f"pid={launch['pid']})" in log for log in logs) for launch in study.launches)

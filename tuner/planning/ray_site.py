@@ -96,8 +96,10 @@ def survey_cluster(address: str, vllm_command: str, gpus_per_server: int) -> Sit
         try:
             site, variables = ray.get(pending, timeout=0)
         except ray.exceptions.RayError as error:
-            ray.cancel(pending)
-            why = "it is busy" if isinstance(error, TimeoutError) else getattr(error, "cause", error)
+            is_busy = isinstance(error, TimeoutError)
+            if is_busy:  # Ray can abort this process if a task is cancelled just as it ends.
+                ray.cancel(pending)
+            why = "it is busy" if is_busy else getattr(error, "cause", error)
             notes.append(f"Ray node {node['NodeManagerAddress']} is left out: {why}")
             continue
         if ignored := ", ".join(sorted(variables - read_deployment("", ()).env.keys())):
