@@ -165,7 +165,7 @@ def _readings(
         tokens, cost = state[lengths.index(launch.candidate.length) :: len(lengths)]
         speed = log_speedup(launch, baseline_score)
         if launch.acceptance:
-            log_tokens = np.log1p(launch.drafted_share * sum(launch.acceptance))
+            log_tokens = float(np.log1p(launch.drafted_share * sum(launch.acceptance)))
             rows += [tokens, cost]
             values += [log_tokens, log_tokens - speed]
             errors += [launch.score_error, COST_SHARE_OF_ERROR * launch.score_error]
