@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from spectune.search_spaces import lengths, rocm
+from spectune.search_spaces.candidate import Drafter
 from spectune.search_spaces.errors import SpaceError
 from spectune.search_spaces.options import option_faults
 from spectune.search_spaces.runner import Options, Speculation, uses_v2
@@ -117,6 +118,14 @@ def known_method(name: str) -> str:
     if method not in METHODS:
         raise SpaceError(f"Unknown method {name!r}. Choose from: {', '.join(METHODS)}.")
     return method
+
+
+def drafting_style(drafter: Drafter) -> str:
+    """Also for a deployment's own drafter, whose method may be none of METHODS."""
+    if drafter.options.get("parallel_drafting"):
+        return "block"
+    method = METHODS.get(drafter.method)
+    return method.style if method else "sequential"
 
 
 def variants_for(speculation: Speculation) -> tuple[Options, ...]:

@@ -12,7 +12,7 @@ from scipy.special import expit, logit, ndtri
 
 from spectune.search.observation import Observation
 from spectune.search_spaces.candidate import Drafter
-from spectune.search_spaces.methods import METHODS
+from spectune.search_spaces.methods import drafting_style
 
 Array = NDArray[np.float64]
 
@@ -41,10 +41,7 @@ STYLES = {
 
 
 def style_of(drafter: Drafter) -> Style:
-    if drafter.options.get("parallel_drafting"):
-        return STYLES["block"]
-    method = METHODS.get(drafter.method)
-    return STYLES[method.style if method else "sequential"]
+    return STYLES[drafting_style(drafter)]
 
 
 def _spread(count: int) -> Array:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from spectune.output.result import Status
 from spectune.search_spaces.candidate import Candidate
-from spectune.search_spaces.methods import METHODS
+from spectune.search_spaces.methods import drafting_style
 from spectune.trial import metrics
 from spectune.trial.failure_kinds import KINDS
 from spectune.trial.launch import Launch
@@ -81,16 +81,12 @@ class Judged:
             return "Cut short: it could not beat the leader." if self.status == "pruned" else None
         heading, advice = _CAUSES[self.fault.cause]
         drafter = self.candidate.drafter
-        if self.fault.cause == "never_accepted" and drafter and _is_lookup(drafter.method):
+        if self.fault.cause == "never_accepted" and drafter and drafting_style(drafter) == "lookup":
             # Runner V2 pads a lookup that finds nothing, where V1 drafts nothing.
             advice = "The replies repeat too little of their context for a lookup."
         if kind := KINDS.get(self.fault.kind or ""):
             advice = (kind.draft_advice if drafter and drafter.draft else None) or kind.advice or advice
         return f"{heading}: {self.fault.detail.rstrip('.')}. {advice}"
-
-
-def _is_lookup(method: str) -> bool:
-    return method in METHODS and METHODS[method].style == "lookup"
 
 
 def judge(launch: Launch, baselines: Sequence[Measurement]) -> Judged:
