@@ -27,9 +27,9 @@ from typing import Any
 
 import harness
 
+from spectune.stats.speed import throughput
 from spectune.trial.client import Client, Timing, open_session
 from spectune.trial.prompts import Feed, Pool, fresh_salt
-from spectune.trial.speed import throughput
 from tests.stand_in.client import API_KEY, launched
 
 

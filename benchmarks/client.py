@@ -31,8 +31,8 @@ from typing import Any
 import harness
 import psutil
 
-from spectune.trial.measurement import LoadRun
-from spectune.trial.speed import throughput
+from spectune.core.measurement import LoadRun
+from spectune.stats.speed import throughput
 from tests.stand_in.client import API_KEY, Server, launched
 from tests.stand_in.scenario import COMMAND, Scenario
 

@@ -13,13 +13,13 @@ from typing import Any
 import uvloop
 from huggingface_hub import snapshot_download
 
+from spectune.core.measurement import LoadRun
 from spectune.profiles.loading import load_profile
 from spectune.profiles.profile import Load
+from spectune.stats.stopping import Stop
 from spectune.trial.client import Client, open_session
 from spectune.trial.load import LoadDriver
-from spectune.trial.measurement import LoadRun
 from spectune.trial.prompts import Pool
-from spectune.trial.stopping import Stop
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT))

@@ -18,7 +18,7 @@ import psutil
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from spectune.trial.processes import adopt_orphans, end_descendants
+from spectune.engine.processes import adopt_orphans, end_descendants
 from tests.stand_in.scenario import Behaviour
 from tests.studies import Study, is_alive
 

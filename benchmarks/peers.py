@@ -20,9 +20,9 @@ from typing import Any
 import harness
 import yaml
 
-from spectune.search_spaces.candidate import Candidate
-from spectune.trial.processes import end_descendants
-from spectune.trial.server import free_port
+from spectune.core.candidate import Candidate
+from spectune.engine.processes import end_descendants
+from spectune.engine.server import free_port
 
 
 @dataclass(frozen=True)

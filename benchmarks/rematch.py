@@ -14,7 +14,7 @@ import numpy as np
 import peers
 from scipy.stats import sem, t
 
-from spectune.search_spaces.candidate import Candidate
+from spectune.core.candidate import Candidate
 
 
 def run_rematch(

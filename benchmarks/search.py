@@ -18,9 +18,10 @@ from itertools import chain
 from pathlib import Path
 from statistics import mean
 
-from spectune.search.observation import Observation
-from spectune.search.study import Search
-from spectune.search_spaces.candidate import BASELINE, Candidate, Drafter
+from spectune.core.candidate import BASELINE, Candidate
+from spectune.decide.observation import Observation
+from spectune.decide.study import Search
+from spectune.search_spaces.drafter import Drafter
 
 Sweep = dict[Candidate, Observation]
 #: A sweep, and what was launched from it.

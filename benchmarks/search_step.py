@@ -7,9 +7,10 @@ import tempfile
 import time
 from statistics import median
 
-from spectune.search.observation import Observation
-from spectune.search.study import Search
-from spectune.search_spaces.candidate import BASELINE, Candidate, Drafter
+from spectune.core.candidate import BASELINE, Candidate
+from spectune.decide.observation import Observation
+from spectune.decide.study import Search
+from spectune.search_spaces.drafter import Drafter
 
 
 def observe(candidate: Candidate) -> Observation:

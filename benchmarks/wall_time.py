@@ -41,9 +41,10 @@ import yaml
 from peers import PeerLaunch, name_of
 from rematch import run_rematch
 
+from spectune.core.candidate import BASELINE, Candidate
+from spectune.engine.processes import adopt_orphans
 from spectune.output.result import read_result
-from spectune.search_spaces.candidate import BASELINE, Candidate, Drafter
-from spectune.trial.processes import adopt_orphans
+from spectune.search_spaces.drafter import Drafter
 
 LOOKUP = {"prompt_lookup_min": 2, "prompt_lookup_max": 4}
 PEERS = {"sweep": peers.sweep_command, "optimizer": peers.optimizer_command}

@@ -13,7 +13,7 @@ from spectune.profiles.notes import Notes
 from spectune.profiles.params import DEFAULT_MAX_TOKENS, read_params
 from spectune.profiles.profile import Conversation, LatencyLimit, Load, Profile, ProfileError, Request
 from spectune.profiles.records import read_prompt_file
-from spectune.profiles.sampling import FIRST_REQUESTS, MAX_CONVERSATIONS, Sample, mix, sample_records
+from spectune.profiles.sampling import FIRST_REQUESTS, MAX_CONVERSATIONS, Selection, mix, sample_records
 from spectune.profiles.spec import BUILTIN_FOLDER, Source, Spec, builtin_paths, read_spec, suggestion
 from spectune.profiles.units import check_loads
 
@@ -22,7 +22,7 @@ _YAML_SUFFIXES = (".yaml", ".yml")
 
 @dataclass(frozen=True)
 class Reading:
-    """A profile, and what was seen in its files on the way. See `Sample` for the last two."""
+    """A profile, and what was seen in its files on the way. See `Selection` for the last two."""
 
     profile: Profile
     first_requests: list[Request]
@@ -126,7 +126,7 @@ def _download(dataset: str, file: str) -> Path:
         ) from None
 
 
-def _sample_file(path: Path, index: ConversationIndex, share: float) -> tuple[Sample, list[str]]:
+def _sample_file(path: Path, index: ConversationIndex, share: float) -> tuple[Selection, list[str]]:
     notes = Notes()
     try:
         sample = sample_records(read_prompt_file(path, notes), index, share, notes)
@@ -152,7 +152,9 @@ def _settle(
     )
 
 
-def _settings_notes(sample: Sample, defaults: Mapping[str, Any], overrides: Mapping[str, Any]) -> list[str]:
+def _settings_notes(
+    sample: Selection, defaults: Mapping[str, Any], overrides: Mapping[str, Any]
+) -> list[str]:
     stated = [request.params for conversation in sample.conversations for request in conversation]
     settled = [{**defaults, **params, **overrides} for params in stated]
     counts = {

@@ -27,7 +27,7 @@ Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
-class Sample:
+class Selection:
     #: Shuffled, with categories spread evenly.
     conversations: list[Conversation]
     #: In file order, duplicates included.
@@ -89,8 +89,10 @@ class _Reservoir:
             self._size -= self.kept.pop(highest).size
 
 
-def sample_records(records: Iterable[Record], index: ConversationIndex, share: float, notes: Notes) -> Sample:
-    """Sample one file, which may fill `share` of the caps."""
+def sample_records(
+    records: Iterable[Record], index: ConversationIndex, share: float, notes: Notes
+) -> Selection:
+    """Selection one file, which may fill `share` of the caps."""
     reservoir = _Reservoir(share)
     counts: Counter[str] = Counter()
     first: list[Request] = []
@@ -109,7 +111,7 @@ def sample_records(records: Iterable[Record], index: ConversationIndex, share: f
                 counts["conversations"] += 1
                 reservoir.open(turn.conversation, record.category)
             reservoir.add(turn.conversation, record, turn.length, notes)
-    return Sample(_spread_categories(reservoir.kept), first, counts)
+    return Selection(_spread_categories(reservoir.kept), first, counts)
 
 
 def mix(groups: Sequence[Sequence[Item]], weights: Sequence[float]) -> list[Item]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from spectune.search_spaces import catalog
 from spectune.search_spaces.built_in import NO_BUILT_IN_HEAD
-from spectune.search_spaces.candidate import Drafter
+from spectune.search_spaces.drafter import Drafter
 from spectune.search_spaces.entry import Entry
 from spectune.search_spaces.finding import Finds, find_drafts
 from spectune.search_spaces.methods import METHODS, known_method
@@ -15,7 +15,7 @@ from spectune.search_spaces.runtime import Runtime
 from spectune.search_spaces.space import Skipped, Space
 from spectune.search_spaces.space_file import read_space_file
 from spectune.search_spaces.target import Target
-from spectune.search_spaces.vetting import Verdict, vet
+from spectune.search_spaces.vetting import Vetting, vet
 from spectune.search_spaces.weights import has_weights, lacks_room, missing_files
 
 
@@ -48,9 +48,9 @@ def build_space(
         entries = [entry for entry in entries if entry.method in (None, *allowed)]
 
     with ThreadPoolExecutor(max_workers=8) as pool:
-        verdicts = list(pool.map(lambda entry: vet(entry, target, runtime, pairings), entries))
-    space = _gather(list(_restricted(entries, verdicts, allowed)), runtime)
-    found = {verdict.method for verdict in verdicts}
+        vettings = list(pool.map(lambda entry: vet(entry, target, runtime, pairings), entries))
+    space = _gather(list(_restricted(entries, vettings, allowed)), runtime)
+    found = {vetting.method for vetting in vettings}
     reason = "the space file does not list it" if space_file else "no draft was found; name one with --draft"
     listed = {entry.draft for entry in entries}
     return replace(
@@ -87,29 +87,29 @@ def _first_of_each(entries: Sequence[Entry]) -> list[Entry]:
 
 
 def _restricted(
-    entries: Sequence[Entry], verdicts: Sequence[Verdict], allowed: Collection[str]
-) -> Iterator[Verdict]:
+    entries: Sequence[Entry], vettings: Sequence[Vetting], allowed: Collection[str]
+) -> Iterator[Vetting]:
     """Applies --method, which for many drafts is possible only once their config is read."""
-    for entry, verdict in zip(entries, verdicts, strict=True):
-        if verdict.method in (*allowed, "unknown"):
-            yield verdict
+    for entry, vetting in zip(entries, vettings, strict=True):
+        if vetting.method in (*allowed, "unknown"):
+            yield vetting
         elif entry.named:
-            reason = f"--method does not include {verdict.method}"
-            yield Verdict(verdict.method, skipped=Skipped(verdict.method, entry.draft, reason))
+            reason = f"--method does not include {vetting.method}"
+            yield Vetting(vetting.method, skipped=Skipped(vetting.method, entry.draft, reason))
 
 
-def _gather(verdicts: Sequence[Verdict], runtime: Runtime) -> Space:
+def _gather(vettings: Sequence[Vetting], runtime: Runtime) -> Space:
     """Joins repeats, and leaves out the drafts that do not fit on the disk beside those before them."""
     drafters: dict[str, Drafter] = {}
-    skipped = [verdict.skipped for verdict in verdicts if verdict.skipped]
+    skipped = [vetting.skipped for vetting in vettings if vetting.skipped]
     # That the model has no built-in head is no news when a separate one is there.
-    separate = {verdict.method for verdict in verdicts if verdict.checkpoint}
+    separate = {vetting.method for vetting in vettings if vetting.checkpoint}
     skipped = [s for s in skipped if not (s.method in separate and s.reason == NO_BUILT_IN_HEAD)]
     notes = []
     downloads: dict[str, int] = {}
     cache_dir = runtime.server_args.get("download-dir")
-    for verdict in verdicts:
-        drafter, checkpoint = verdict.drafter, verdict.checkpoint
+    for vetting in vettings:
+        drafter, checkpoint = vetting.drafter, vetting.checkpoint
         if drafter is None:
             continue
         if checkpoint and runtime.overlaid(drafter.server_args, {}).server_args.get("load-format") != "dummy":
@@ -122,7 +122,7 @@ def _gather(verdicts: Sequence[Verdict], runtime: Runtime) -> Space:
                 notes.append(
                     f"The weights of {checkpoint.name} are not all there; it cannot start without them."
                 )
-        notes += filter(None, [verdict.note])
+        notes += filter(None, [vetting.note])
         first = drafters.get(drafter.key, drafter)
         drafters[drafter.key] = replace(first, lengths=tuple(sorted({*first.lengths, *drafter.lengths})))
     return Space(

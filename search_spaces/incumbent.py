@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from spectune.search_spaces.built_in import mtp_layers
-from spectune.search_spaces.candidate import Candidate, Drafter
 from spectune.search_spaces.checkpoint import local_folder, open_checkpoint
 from spectune.search_spaces.configs import Config, count
+from spectune.search_spaces.drafter import Drafter
 from spectune.search_spaces.drafts import draft_method
 from spectune.search_spaces.errors import SpaceError
 from spectune.search_spaces.lengths import declared_length
@@ -22,8 +22,8 @@ _VLLM_DEFAULTS = {
 }
 
 
-def drafter_from_config(speculative_config: Mapping[str, Any], space: Space) -> Candidate:
-    """A candidate that launches what the config does. Its length may be outside its drafter's lengths."""
+def drafter_from_config(speculative_config: Mapping[str, Any], space: Space) -> tuple[Drafter, int]:
+    """A drafter and a length that launch what the config does. The length may be outside the drafter's."""
     refuse_lossy(speculative_config)
     if secrets_in("", speculative_config):
         raise SpaceError(
@@ -68,7 +68,7 @@ def drafter_from_config(speculative_config: Mapping[str, Any], space: Space) -> 
         method, draft, lengths=(int(length),), revision=revision, options=options, source="your deployment"
     )
     launch = _effective(replace(own, revision=commit))
-    return Candidate(next((d for d in space.drafters if _effective(d) == launch), own), int(length))
+    return next((d for d in space.drafters if _effective(d) == launch), own), int(length)
 
 
 def _text(options: dict[str, Any], key: str) -> str | None:

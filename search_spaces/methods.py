@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from spectune.search_spaces import lengths, rocm
-from spectune.search_spaces.candidate import Drafter
+from spectune.search_spaces.drafter import Drafter
 from spectune.search_spaces.errors import SpaceError
 from spectune.search_spaces.options import option_faults
 from spectune.search_spaces.runner import Options, Speculation, uses_v2

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from spectune.search_spaces import drafts
-from spectune.search_spaces.candidate import SCHEDULE_KEY
 from spectune.search_spaces.configs import Config, architecture, at, count, find
+from spectune.search_spaces.drafter import SCHEDULE_KEY
 from spectune.search_spaces.runtime import ALWAYS, Runtime, Span, between, since, until
 
 Options = Mapping[str, Any]

@@ -1,6 +1,6 @@
 """Whether K can follow the batch size within one server."""
 
-from spectune.search_spaces.candidate import SCHEDULE_KEY, Drafter
+from spectune.search_spaces.drafter import SCHEDULE_KEY, Drafter
 from spectune.search_spaces.methods import METHODS
 from spectune.search_spaces.runner import Speculation, runner_fault, uses_v2
 from spectune.search_spaces.runtime import Runtime

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from spectune.search_spaces.candidate import Drafter
+from spectune.search_spaces.drafter import Drafter
 from spectune.search_spaces.runtime import Runtime
 from spectune.search_spaces.target import Target
 

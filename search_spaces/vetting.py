@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from spectune.search_spaces import built_in, catalog, checks, drafts, token_budget
-from spectune.search_spaces.candidate import Drafter
 from spectune.search_spaces.checkpoint import Checkpoint, open_checkpoint
 from spectune.search_spaces.configs import Config, layer_count
+from spectune.search_spaces.drafter import Drafter
 from spectune.search_spaces.entry import Entry
 from spectune.search_spaces.errors import SpaceError
 from spectune.search_spaces.methods import METHODS, fallbacks_for, variants_for
@@ -18,7 +18,7 @@ from spectune.search_spaces.target import Target
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Vetting:
     """Has both a drafter and a reason when only some of the listed lengths are legal."""
 
     method: str
@@ -28,7 +28,7 @@ class Verdict:
     note: str | None = None
 
 
-def vet(entry: Entry, target: Target, runtime: Runtime, pairings: Sequence[Entry]) -> Verdict:
+def vet(entry: Entry, target: Target, runtime: Runtime, pairings: Sequence[Entry]) -> Vetting:
     method, checkpoint = entry.method or "unknown", None
     try:
         if entry.method:  # No need to ask the Hub about what cannot run here.
@@ -48,7 +48,7 @@ def vet(entry: Entry, target: Target, runtime: Runtime, pairings: Sequence[Entry
         )
         _raise_first(_faults(entry, speculation, target, checkpoint))
     except SpaceError as error:
-        return Verdict(
+        return Vetting(
             method if method in METHODS else "unknown", skipped=Skipped(method, entry.draft, str(error))
         )
 
@@ -58,9 +58,9 @@ def vet(entry: Entry, target: Target, runtime: Runtime, pairings: Sequence[Entry
     illegal = ", ".join(str(length) for length in wanted if length not in legal)
     skipped = Skipped(method, entry.draft, f"K={illegal} is not legal: {lengths.rule}") if illegal else None
     if not legal:
-        return Verdict(method, None, skipped, checkpoint)
+        return Vetting(method, None, skipped, checkpoint)
     drafter, note = _with_room(_drafter(entry, speculation, legal, target), speculation)
-    return Verdict(method, drafter, skipped, checkpoint, note)
+    return Vetting(method, drafter, skipped, checkpoint, note)
 
 
 def _raise_first(faults: Iterator[str | None]) -> None:

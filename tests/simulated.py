@@ -3,10 +3,11 @@
 import math
 import random
 
+from spectune.core.candidate import Candidate
+from spectune.core.launch import Launch
+from spectune.core.measurement import Counters, LoadRun, Measurement, ReplyScore, Sample
 from spectune.profiles.profile import Load
-from spectune.search_spaces.candidate import Candidate, Drafter
-from spectune.trial.launch import Launch
-from spectune.trial.measurement import Counters, LoadRun, Measurement, ReplyScore, Sample
+from spectune.search_spaces.drafter import Drafter
 from spectune.trial.scoring import wild_gap
 
 ONE_STREAM = Load(concurrency=1)

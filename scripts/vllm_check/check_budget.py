@@ -38,7 +38,7 @@ def check(release: Release) -> Iterator[str]:
             f"batch limits on {device or platform}", batch_limits(runtime), (tokens, sequences)
         )
 
-        drafter = probe.verdict(runtime).drafter
+        drafter = probe.vetting(runtime).drafter
         for length in drafter.lengths if drafter else ():
             assert drafter is not None
             budget = drafter.server_args.get(FLAG, tokens)

@@ -182,7 +182,7 @@ def _drafts(release: Release, reached: set[str]) -> Iterator[str]:
         name = loaded and loaded.draft_model_config.architecture
         loads = loaded is not None and name != "DSparkDraftModel"  # That is DeepSeek's, and these are not.
         # spectune must find a draft's options by itself.
-        drafter = replace(probe, options={}).verdict(release.runtime(), named=True).drafter
+        drafter = replace(probe, options={}).vetting(release.runtime(), named=True).drafter
         planned = drafter and (drafter.method, drafter.options)
         yield from disagreement(what, planned, (probe.method, probe.options) if loads else None)
         if loads and probe.draft:

@@ -29,7 +29,7 @@ def check(release: Release) -> Iterator[str]:
     }
     for platform in ("rocm", "cuda"):
         for what, probe in _probes():
-            drafter = probe.verdict(release.runtime(platform=platform), lengths=_LENGTHS).drafter
+            drafter = probe.vetting(release.runtime(platform=platform), lengths=_LENGTHS).drafter
             if drafter is None:
                 continue  # Whether it loads at all is another check's business.
             taken = [k for k in _LENGTHS if _takes(release, platform, probe, k, unreached)]

@@ -12,7 +12,7 @@ from scripts.vllm_check.release import Release
 from spectune import search_spaces
 from spectune.planning.deployment import REPLY_METRICS, REPLY_METRICS_RELEASES
 from spectune.search_spaces import catalog, rocm
-from spectune.search_spaces.candidate import SCHEDULE_KEY
+from spectune.search_spaces.drafter import SCHEDULE_KEY
 from spectune.search_spaces.methods import METHODS, canonical_method
 from spectune.search_spaces.options import BLOCK_REJECTION, OPTIONS, option_faults
 from spectune.search_spaces.runner import Speculation
@@ -89,7 +89,7 @@ def _variants(release: Release) -> Iterator[str]:
     probes = [*map(head_probe, (*heads, "Gemma4MTPModel")), Probe("draft_model", model())]
     probes += [Probe(name) for name, method in METHODS.items() if method.draft == "none"]
     for probe in probes:
-        if drafter := probe.verdict(release.runtime(), named=True).drafter:
+        if drafter := probe.vetting(release.runtime(), named=True).drafter:
             for change in ({}, *drafter.variants, *drafter.fallbacks):
                 options = {**drafter.options, **change}
                 if Probe(probe.method, probe.draft, options=options).loaded(engine(release)) is None:

@@ -10,7 +10,7 @@ from scripts.vllm_check.check_heads import built_in_dspark, family_member, head_
 from scripts.vllm_check.engine import Engine, ModelConfig, Unset, engine, parallel_config
 from scripts.vllm_check.probes import Probe, disagreement, head, model
 from scripts.vllm_check.release import Release, strings_in
-from spectune.search_spaces.candidate import SCHEDULE_KEY
+from spectune.search_spaces.drafter import SCHEDULE_KEY
 from spectune.search_spaces.drafts import HEADS
 from spectune.search_spaces.runner import (
     SWITCH,

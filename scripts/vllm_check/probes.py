@@ -13,7 +13,7 @@ from spectune.search_spaces.configs import Config
 from spectune.search_spaces.entry import Entry
 from spectune.search_spaces.runtime import Runtime
 from spectune.search_spaces.target import inspect_target
-from spectune.search_spaces.vetting import Verdict, vet
+from spectune.search_spaces.vetting import Vetting, vet
 
 _FOLDERS = TemporaryDirectory(prefix="vllm-check-")
 SHAPE = {"vocab_size": 1000, "hidden_size": 64, "num_hidden_layers": 8, "num_attention_heads": 4}
@@ -83,14 +83,14 @@ class Probe:
     def draft_folder(self) -> str | None:
         return folder(self.draft, self.name, {}) if self.draft else None
 
-    def verdict(self, runtime: Runtime, **entry: Any) -> Verdict:
+    def vetting(self, runtime: Runtime, **entry: Any) -> Vetting:
         """spectune's. It is told the method only where there is no draft to read it from."""
         method = None if self.draft else self.method
         proposed = Entry(method, self.draft_folder, options=self.options, **entry)
         return vet(proposed, inspect_target(self.target_folder), replace(runtime, model=self.target), ())
 
     def planned(self, runtime: Runtime, **entry: Any) -> bool:
-        drafter = self.verdict(runtime, **entry).drafter
+        drafter = self.vetting(runtime, **entry).drafter
         return drafter is not None and drafter.method == self.method
 
     def loaded(self, engine: Engine, length: int = 1) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from scripts.vllm_check.release import Release
-from spectune.planning.server_args import parse_server_args
+from spectune.engine.server_args import parse_server_args
 from spectune.search_spaces.methods import canonical_method
 
 #: The card that stands for each architecture. A recipe's `amd` section is for all of them.

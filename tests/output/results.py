@@ -1,17 +1,18 @@
 """Results for tests. Every figure is made up."""
 
+from spectune.core.candidate import BASELINE, Candidate
+from spectune.core.machine import Machine
 from spectune.output.result import (
     Acceptance,
     Interval,
     LoadResult,
-    Machine,
     Percentiles,
     Prediction,
     Result,
     Traffic,
     TrialResult,
 )
-from spectune.search_spaces.candidate import BASELINE, Candidate, Drafter
+from spectune.search_spaces.drafter import Drafter
 
 MODEL = "example/Target-8B"
 EAGLE = Drafter("eagle3", "example/Target-8B-speculator.eagle3")

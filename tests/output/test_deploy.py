@@ -7,10 +7,10 @@ import pytest
 import yaml
 from check_jsonschema.builtin_schemas import get_builtin_schema
 
+from spectune.engine.config_file import PLAIN_SWITCHES
 from spectune.errors import InputError
 from spectune.output.export import export, write_exports
-from spectune.output.flags import PLAIN_SWITCHES
-from spectune.search_spaces.candidate import Drafter
+from spectune.search_spaces.drafter import Drafter
 from tests.output.results import MODEL, ROCM, won
 from tests.real_vllm import PYTHONS
 

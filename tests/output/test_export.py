@@ -8,8 +8,9 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from spectune.engine.config_file import render_config
 from spectune.errors import InputError
-from spectune.output.export import FORMATS, export, render_config, write_exports
+from spectune.output.export import FORMATS, export, write_exports
 from tests.output.results import EAGLE, MODEL, STUDIES, interval, rejected, won
 
 AWKWARD = 'it\'s "$HOME" `echo x` $(echo y) \\ ;\nsecond line'

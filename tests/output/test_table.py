@@ -2,7 +2,7 @@ import csv
 
 import pytest
 
-from spectune.output.export import write_trials_csv
+from spectune.output.table import write_trials_csv
 from tests.output.results import EAGLE, STUDIES, failed, result, won
 
 

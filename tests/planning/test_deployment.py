@@ -5,12 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from spectune.core.candidate import BASELINE, Candidate
+from spectune.engine.config_file import command_line
+from spectune.engine.server_args import parse_server_args
 from spectune.errors import InputError
-from spectune.output.flags import command_line
 from spectune.planning.deployment import REPLY_METRICS, read_deployment, withheld_flags
 from spectune.planning.options import read_options
-from spectune.planning.server_args import parse_server_args
-from spectune.search_spaces.candidate import BASELINE, Candidate, Drafter
+from spectune.search_spaces.drafter import Drafter
 from spectune.search_spaces.runtime import Runtime
 
 NGRAM = {"method": "ngram", "num_speculative_tokens": 3}

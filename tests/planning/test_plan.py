@@ -2,9 +2,10 @@ from dataclasses import replace
 
 import pytest
 
+from spectune.core.candidate import BASELINE, Candidate
 from spectune.planning.options import read_options
 from spectune.planning.plan import make_plan, remembers_replies
-from spectune.search_spaces.candidate import BASELINE, SCHEDULE_KEY, Candidate, Drafter
+from spectune.search_spaces.drafter import SCHEDULE_KEY, Drafter
 from tests.stand_in.scenario import COMMAND
 
 FALLBACK, VARIANT = {"attention_backend": "TRITON_ATTN"}, {"prompt_lookup_max": 8}

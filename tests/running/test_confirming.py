@@ -4,11 +4,11 @@ from unittest.mock import Mock
 
 import pytest
 
+from spectune.core.candidate import BASELINE
+from spectune.core.launch import Launch
+from spectune.core.measurement import MACHINE_FAULTS, Failure, Measurement
+from spectune.decide.confirmation import NoMoreLaunchesError
 from spectune.running import confirming
-from spectune.search_spaces.candidate import BASELINE
-from spectune.trial.launch import Launch
-from spectune.trial.measurement import MACHINE_FAULTS, Failure, Measurement
-from spectune.trust.confirmation import NoMoreLaunchesError
 
 
 @pytest.mark.parametrize("cause", MACHINE_FAULTS)

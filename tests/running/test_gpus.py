@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spectune.running.schedules import batch_ranges
+from spectune.decide.schedules import batch_ranges
 from tests.stand_in.scenario import Behaviour
 from tests.stand_in.smi import FakeGpu, Machine
 from tests.studies import wait_until, write_checkpoint

@@ -10,7 +10,7 @@ import optuna
 import pytest
 
 import spectune
-from spectune.search_spaces.candidate import SCHEDULE_KEY
+from spectune.search_spaces.drafter import SCHEDULE_KEY
 from tests.stand_in.scenario import COMMAND, Behaviour
 
 FAST = {"acceptance": 0.9, "draft_cost": 0.02}

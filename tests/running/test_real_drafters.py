@@ -9,13 +9,13 @@ import pytest
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
+from spectune.core.launch import Launch
+from spectune.core.measurement import Measurement
 from spectune.output.result import Result, TrialResult
 from spectune.profiles.loading import load_profile
 from spectune.storage.database import open_engine, sqlite_url
 from spectune.storage.experiment import open_experiment
 from spectune.storage.tables import ExperimentRow
-from spectune.trial.launch import Launch
-from spectune.trial.measurement import Measurement
 from tests import tiny_checkpoints as tiny
 from tests.real_vllm import BUILDS, DRAFTS, SERVER_ARGS, TARGET, TRAINING_PROMPTS, exported_server, real_study
 from tests.stand_in.client import API_KEY, chat

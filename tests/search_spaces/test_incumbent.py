@@ -1,5 +1,6 @@
 import pytest
 
+from spectune.core.candidate import Candidate
 from spectune.search_spaces.errors import SpaceError
 from spectune.search_spaces.incumbent import drafter_from_config
 from tests.search_spaces import checkpoints as c
@@ -26,7 +27,7 @@ def space(hub):
     ],
 )
 def test_the_same_launch_in_other_words_shares_the_drafter_of_the_space(space, config, method, length):
-    candidate = drafter_from_config(config, space)
+    candidate = Candidate(*drafter_from_config(config, space))
     assert candidate.drafter in space.drafters
     assert (candidate.drafter.method, candidate.length) == (method, length)
 
@@ -42,7 +43,7 @@ def test_the_same_launch_in_other_words_shares_the_drafter_of_the_space(space, c
     ],
 )
 def test_any_other_config_launches_exactly_as_given(space, config):
-    candidate = drafter_from_config(config, space)
+    candidate = Candidate(*drafter_from_config(config, space))
     assert candidate.speculative_config == config
     assert candidate.drafter not in space.drafters
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spectune.search_spaces.candidate import Drafter
+from spectune.search_spaces.drafter import Drafter
 from spectune.search_spaces.drafts import draft_method
 from spectune.search_spaces.errors import SpaceError
 from spectune.search_spaces.methods import METHODS, fallbacks_for, refuse_lossy, variants_for

@@ -2,7 +2,7 @@
 
 import pytest
 
-from spectune.search_spaces.candidate import Drafter
+from spectune.search_spaces.drafter import Drafter
 from spectune.search_spaces.methods import variants_for
 from spectune.search_spaces.runner import SWITCH, Speculation, runner_fault, uses_v2
 from spectune.search_spaces.schedule import supports_schedule

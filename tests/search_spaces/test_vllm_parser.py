@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from spectune.search_spaces.candidate import Candidate
+from spectune.core.candidate import Candidate
 from spectune.search_spaces.methods import METHODS
 from spectune.search_spaces.runtime import Runtime
 from tests.real_vllm import PYTHONS

@@ -13,9 +13,9 @@ import pytest
 import yaml
 from pydantic import TypeAdapter
 
+from spectune.core.launch import Launch
 from spectune.storage.database import open_engine, open_optuna_storage, sqlite_url
 from spectune.storage.experiment import open_experiment
-from spectune.trial.launch import Launch
 from tests.storage.released_study import RECORDINGS, arguments_for
 
 

@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from spectune.engine.log_lines import hide_secrets
 from spectune.profiles.profile import Load, Request
 from spectune.trial.load import arrival_gaps
-from spectune.trial.privacy import hide_prompts, hide_secrets
+from spectune.trial.privacy import hide_prompts
 from spectune.trial.prompts import Feed, distinct_requests, fit, split
 
 

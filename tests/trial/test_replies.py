@@ -2,8 +2,9 @@ import json
 
 import pytest
 
-from spectune.trial import metrics
-from spectune.trial.measurement import Counters, TrialError
+from spectune.core.measurement import Counters, TrialError
+from spectune.engine import metrics
+from spectune.stats.counters import acceptance_per_position, drafted_share
 from spectune.trial.replies import Reply, is_looping, is_well_formed, parse_reply
 
 USAGE = {"choices": [], "usage": {"prompt_tokens": 9, "completion_tokens": 5}}
@@ -91,9 +92,9 @@ def test_metrics_are_summed_over_engines():
         for engine in (0, 1)
     )
     counters, running = metrics.parse_metrics(page)
-    assert (counters.drafts, running, metrics.acceptance_per_position(counters)) == (20, 2, (0.8, 0.2))
+    assert (counters.drafts, running, acceptance_per_position(counters)) == (20, 2, (0.8, 0.2))
 
 
 @pytest.mark.parametrize(("generated", "share"), [(72, 0.25), (40, 1.0)])
 def test_steps_without_a_draft_are_counted(generated, share):
-    assert metrics.drafted_share(Counters(10, 40, 30, generated=generated, requests=2)) == share
+    assert drafted_share(Counters(10, 40, 30, generated=generated, requests=2)) == share

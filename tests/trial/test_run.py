@@ -6,19 +6,20 @@ from dataclasses import replace
 
 import pytest
 
-from spectune.output.export import render_config
+from spectune.core.candidate import BASELINE, Candidate
+from spectune.core.goal import Goal
+from spectune.core.launch import Launch
+from spectune.decide.judging import judge
+from spectune.engine.config_file import render_config
+from spectune.engine.server import ServerSpec
 from spectune.planning.deployment import REPLY_METRICS
 from spectune.profiles.profile import Load, Request
-from spectune.search_spaces.candidate import BASELINE, Candidate, Drafter
-from spectune.trial import metrics
-from spectune.trial.goal import Goal
+from spectune.search_spaces.drafter import Drafter
+from spectune.stats.counters import acceptance_per_position
+from spectune.stats.speed import throughput
+from spectune.stats.stopping import SEARCH
 from spectune.trial.isolated import TrialProcess
-from spectune.trial.launch import Launch
 from spectune.trial.run import TrialSpec
-from spectune.trial.server import ServerSpec
-from spectune.trial.speed import throughput
-from spectune.trial.stopping import SEARCH
-from spectune.trust.verdict import judge
 from tests.stand_in.scenario import COMMAND, Behaviour
 from tests.studies import Study, wait_until
 
@@ -134,8 +135,8 @@ def test_acceptance_and_the_log_are_read_on_each_runner(study, version, drafted_
     )
     measurement = measure(study, prompts=pool(range(60)))
     counters = measurement.runs[0].counters
-    assert metrics.acceptance_per_position(counters) == pytest.approx(rates, abs=0.1)
-    assert metrics.drafted_share(counters) == pytest.approx(drafted_share, abs=0.1)
+    assert acceptance_per_position(counters) == pytest.approx(rates, abs=0.1)
+    assert drafted_share(counters) == pytest.approx(drafted_share, abs=0.1)
     assert (measurement.kv_cache_tokens, measurement.attention_backends) == (400_000, ["TRITON_ATTN"])
     assert measurement.seconds.keys() == {"launch", "warm-up", "measure", "check", "stop"}
 
@@ -165,7 +166,7 @@ def test_a_drafter_with_a_memory_is_not_measured_on_replays(study):
     assert [sample.conversation for sample in run.samples] == list(range(9))
     assert run.counters.generated == sum(sample.output_tokens for sample in run.samples)
     assert run.counters.prefix_queries > 0
-    assert metrics.acceptance_per_position(run.counters)[0] == pytest.approx(0.3, abs=0.08)
+    assert acceptance_per_position(run.counters)[0] == pytest.approx(0.3, abs=0.08)
 
 
 @pytest.mark.parametrize(("capacity", "overloaded"), [(64, False), (1, True)])

@@ -6,6 +6,14 @@ from importlib.metadata import version
 
 import numpy as np
 
+from spectune.core.goal import Goal
+from spectune.core.launch import log_path
+from spectune.core.measurement import Counters, LoadRun
+from spectune.decide.confirmation import Answer
+from spectune.decide.judging import Judged
+from spectune.decide.observations import observe
+from spectune.decide.ranking import ranked
+from spectune.decide.speed_model import predict
 from spectune.output import findings
 from spectune.output.result import (
     Acceptance,
@@ -18,17 +26,9 @@ from spectune.output.result import (
     TrialResult,
 )
 from spectune.planning.plan import Plan
-from spectune.running.observations import observe
-from spectune.search.speed_model import predict
-from spectune.trial import metrics
-from spectune.trial.goal import Goal
-from spectune.trial.launch import log_path
-from spectune.trial.limits import copes, good_share
-from spectune.trial.measurement import Counters, LoadRun
-from spectune.trial.speed import EVEN, gain, interval, latencies_ms, throughput
-from spectune.trust.confirmation import Answer
-from spectune.trust.ranking import ranked
-from spectune.trust.verdict import Judged
+from spectune.stats.counters import acceptance_per_position, drafted_share, total
+from spectune.stats.limits import copes, good_share
+from spectune.stats.speed import EVEN, gain, interval, latencies_ms, throughput
 
 
 def assemble(
@@ -138,7 +138,7 @@ def _trial(plan: Plan, judged: Judged, baseline: Judged | None, *, greedy_only: 
         cause=judged.fault.cause if judged.fault else None,
         reason=judged.reason,
         speedup=_speedup(runs, reference, plan.goal),
-        acceptance=_acceptance(metrics.total(run.counters for run in runs)),
+        acceptance=_acceptance(total(run.counters for run in runs)),
         loads=[_load(run, reference[level : level + 1], plan.goal) for level, run in enumerate(runs)],
         meets_limits=copes(runs, plan.goal) if runs and plan.goal.limits else None,
         output_check=judged.output_check,
@@ -163,8 +163,8 @@ def _acceptance(counters: Counters) -> Acceptance | None:
     return Acceptance(
         mean_accepted_length=1 + counters.accepted / counters.drafts,
         rate=counters.accepted / counters.draft_tokens,
-        per_position=list(metrics.acceptance_per_position(counters)),
-        drafted_share=metrics.drafted_share(counters),
+        per_position=list(acceptance_per_position(counters)),
+        drafted_share=drafted_share(counters),
     )
 
 

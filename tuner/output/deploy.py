@@ -12,9 +12,10 @@ from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
+from spectune.core.machine import Machine
+from spectune.engine.config_file import command_line, portable_config
 from spectune.errors import InputError
-from spectune.output.flags import command_line, portable_config
-from spectune.output.result import Machine, Result, TrialResult
+from spectune.output.result import Result, TrialResult
 from spectune.search_spaces.values import leaves
 
 IMAGES = {"rocm": "vllm/vllm-openai-rocm", "cuda": "vllm/vllm-openai", "cpu": "vllm/vllm-openai-cpu"}

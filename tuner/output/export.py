@@ -4,22 +4,17 @@ import json
 import re
 import shlex
 import textwrap
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import yaml
 
+from spectune.engine.config_file import command_line, portable_config, render_config
 from spectune.errors import InputError
 from spectune.output import deploy, verdict
 from spectune.output.files import write_atomically
-from spectune.output.flags import command_line, portable_config
 from spectune.output.result import Result, TrialResult
-from spectune.output.table import write_trials_csv
 from spectune.search_spaces.errors import SpaceError
 from spectune.search_spaces.methods import refuse_lossy
-
-__all__ = ["FORMATS", "export", "render_config", "write_exports", "write_trials_csv"]
 
 FORMATS = ("yaml", "json", "shell", "compose", "kubernetes")
 
@@ -29,11 +24,6 @@ class _Dumper(yaml.SafeDumper):
 
 
 _Dumper.add_implicit_resolver("!ambiguous", re.compile(r"[-+.]?\d|[yYnN]$"), None)
-
-
-def render_config(server_config: Mapping[str, Any]) -> str:
-    """The file for `vllm serve --config`."""
-    return yaml.safe_dump(portable_config(server_config), sort_keys=False)
 
 
 def export(result: Result, format: str, *, trial: int | None = None, image: str | None = None) -> str:

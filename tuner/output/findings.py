@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from spectune.decide.judging import Judged
 from spectune.planning.plan import Plan
-from spectune.trial.limits import requests_to_judge, worst_miss
+from spectune.stats.limits import requests_to_judge, worst_miss
+from spectune.stats.speed import gain, interval, requests_in_flight
 from spectune.trial.prompts import LEAST_REPLY_TOKENS
-from spectune.trial.speed import gain, interval, requests_in_flight
-from spectune.trust.verdict import Judged
 
 
 def count_too_long(launches: Sequence[Judged]) -> int:

@@ -4,11 +4,11 @@ import shlex
 from dataclasses import asdict
 from typing import Any
 
-from spectune.output.flags import command_line
+from spectune.decide.launch_counts import expected_launches
+from spectune.engine.config_file import command_line
 from spectune.output.verdict import count
 from spectune.planning.plan import Plan
-from spectune.search.launches import expected_launches
-from spectune.search_spaces.candidate import Drafter
+from spectune.search_spaces.drafter import Drafter
 
 
 def launch_range(plan: Plan) -> tuple[int, int]:

@@ -5,8 +5,8 @@ from pathlib import Path
 import jinja2
 from plotly.offline import get_plotlyjs
 
+from spectune.engine.config_file import render_config
 from spectune.output import charts, comparison, verdict
-from spectune.output.export import render_config
 from spectune.output.files import write_atomically
 from spectune.output.result import Result
 

@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
+from spectune.core.goal import Objective
+from spectune.core.launch import Status
+from spectune.core.machine import Machine
 from spectune.errors import InputError
-from spectune.trial.goal import Objective
-
-Status = Literal["complete", "pruned", "rejected", "failed"]
 
 
 class Interval(BaseModel):
@@ -104,16 +104,6 @@ class Traffic(BaseModel):
     #: The server's defaults, which apply where a request states no sampling.
     default_sampling: dict[str, Any]
     too_long: int
-
-
-class Machine(BaseModel):
-    platform: Literal["rocm", "cuda", "cpu"]
-    #: The GPU's or CPU's name.
-    device: str
-    architecture: str | None
-    #: GPUs that one server uses; 0 on a CPU.
-    gpus_per_server: int
-    vllm_version: str
 
 
 class Result(BaseModel):

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from spectune.core.candidate import Candidate
+from spectune.engine.server_args import parse_server_args
 from spectune.errors import InputError
 from spectune.planning.options import Options
-from spectune.planning.server_args import parse_server_args
-from spectune.search_spaces.candidate import Candidate
 from spectune.search_spaces.checkpoint import local_folder, open_checkpoint
 from spectune.search_spaces.configs import at
 from spectune.search_spaces.runtime import Runtime, since

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from spectune.core.goal import Objective
 from spectune.errors import InputError
 from spectune.profiles.units import parse_duration
-from spectune.trial.goal import Objective
 
 
 def _seconds(value: Any) -> Any:

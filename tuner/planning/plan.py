@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
+from spectune.core.candidate import BASELINE, Candidate
+from spectune.core.goal import Goal
 from spectune.errors import InputError
 from spectune.planning.deployment import Deployment, read_deployment, withheld_flags
 from spectune.planning.options import Options
@@ -14,14 +16,13 @@ from spectune.planning.site import Site, survey
 from spectune.profiles.loading import load_profile
 from spectune.profiles.profile import Load, Profile
 from spectune.profiles.units import parse_limit, parse_loads
-from spectune.search_spaces.candidate import BASELINE, SCHEDULE_KEY, Candidate, Drafter
 from spectune.search_spaces.checkpoint import local_folder, open_checkpoint
 from spectune.search_spaces.discovery import build_space
+from spectune.search_spaces.drafter import SCHEDULE_KEY, Drafter
 from spectune.search_spaces.incumbent import drafter_from_config
 from spectune.search_spaces.runtime import Runtime
 from spectune.search_spaces.space import Skipped, Space
 from spectune.search_spaces.target import Target, folder_digest, inspect_target
-from spectune.trial.goal import Goal
 from spectune.trial.prompts import Pools, split
 
 _HIGH_CONCURRENCY = 32
@@ -130,7 +131,7 @@ def make_plan(options: Options) -> Plan:
     if not pools.disjoint:
         space = _without_memory_drafters(space)
     config = deployment.speculative_config
-    incumbent = drafter_from_config(config, space) if config else None
+    incumbent = Candidate(*drafter_from_config(config, space)) if config else None
     if incumbent and incumbent.drafter:
         incumbent = replace(incumbent, drafter=_fingerprinted(incumbent.drafter))
     space = replace(space, drafters=tuple(map(_fingerprinted, space.drafters)))

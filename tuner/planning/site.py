@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
+from spectune.core.machine import Machine
+from spectune.engine.gpus import choose_groups, cpu_name, list_gpus
+from spectune.engine.smi import Gpu
+from spectune.engine.vllm_command import find_vllm
 from spectune.errors import InputError
-from spectune.output.result import Machine
-from spectune.planning.gpus import Gpu, choose_groups, cpu_name, list_gpus
-from spectune.planning.vllm_command import find_vllm
 
 
 @dataclass(frozen=True)

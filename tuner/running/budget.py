@@ -5,11 +5,11 @@ import time
 from collections.abc import Sequence
 from statistics import fmean
 
+from spectune.core.launch import Launch
+from spectune.decide.launch_counts import expected_launches
 from spectune.output.progress import clock
 from spectune.planning.plan import Plan
 from spectune.running.standings import Standings
-from spectune.search.launches import expected_launches
-from spectune.trial.launch import Launch
 
 #: Kept back for writing the answer.
 _WRAP_UP_S = 1.5

@@ -3,18 +3,18 @@
 import hashlib
 from dataclasses import dataclass, replace
 
+from spectune.core.candidate import Candidate
+from spectune.core.launch import Launch
+from spectune.core.measurement import ACCIDENTS, MACHINE_FAULTS, LoadRun
+from spectune.decide.confirmation import NoMoreLaunchesError
+from spectune.decide.judging import judge
 from spectune.output.progress import Progress
 from spectune.planning.plan import Plan
 from spectune.running.budget import Budget, trial_seconds
 from spectune.running.history import History
 from spectune.running.launcher import Launcher
-from spectune.search_spaces.candidate import Candidate
-from spectune.trial.launch import Launch
-from spectune.trial.measurement import ACCIDENTS, MACHINE_FAULTS, LoadRun
-from spectune.trial.speed import speed
-from spectune.trial.stopping import CONFIRMATION
-from spectune.trust.confirmation import NoMoreLaunchesError
-from spectune.trust.verdict import judge
+from spectune.stats.speed import speed
+from spectune.stats.stopping import CONFIRMATION
 
 
 @dataclass(frozen=True)

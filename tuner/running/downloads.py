@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 
+from spectune.core.candidate import BASELINE
 from spectune.errors import InputError, NoAnswerError
 from spectune.planning.plan import Plan
-from spectune.search_spaces.candidate import BASELINE
 from spectune.search_spaces.download import download
 from spectune.search_spaces.errors import SpaceError
 

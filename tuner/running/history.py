@@ -8,11 +8,11 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from spectune.core.launch import SEARCH_STAGE, Launch
+from spectune.core.measurement import ACCIDENTS
 from spectune.planning.plan import Plan
 from spectune.storage.database import open_engine, open_optuna_storage, sole_writer, sqlite_url
 from spectune.storage.experiment import open_experiment
-from spectune.trial.launch import SEARCH_STAGE, Launch
-from spectune.trial.measurement import ACCIDENTS
 
 _LAUNCH = TypeAdapter(Launch)
 #: Half of a confirming pair that is older than this is launched again.

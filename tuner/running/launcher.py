@@ -6,22 +6,22 @@ import threading
 from dataclasses import replace
 from pathlib import Path
 
+from spectune.core.candidate import Candidate
+from spectune.core.launch import Launch, log_path
+from spectune.core.measurement import Measurement
+from spectune.engine.config_file import render_config
+from spectune.engine.gpus import choose_groups, list_gpus
+from spectune.engine.server import ServerSpec
 from spectune.errors import InputError
-from spectune.output.export import render_config
 from spectune.output.progress import Progress
-from spectune.planning.gpus import choose_groups, list_gpus
 from spectune.planning.plan import Plan, remembers_replies
 from spectune.planning.site import Place
 from spectune.running.budget import Budget
 from spectune.running.history import History
 from spectune.running.places import RunningTrial, start_trial
-from spectune.search_spaces.candidate import Candidate
-from spectune.trial.launch import Launch, log_path
-from spectune.trial.measurement import Measurement
+from spectune.stats.stopping import Effort
 from spectune.trial.prompts import Pool
 from spectune.trial.run import TrialSpec
-from spectune.trial.server import ServerSpec
-from spectune.trial.stopping import Effort
 
 
 class Launcher:

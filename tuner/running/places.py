@@ -5,10 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
-from spectune.planning.gpus import Gpu, visibility_env
+from spectune.core.measurement import Measurement
+from spectune.engine.gpus import visibility_env
+from spectune.engine.smi import Gpu
 from spectune.planning.site import Place
 from spectune.trial.isolated import TrialProcess
-from spectune.trial.measurement import Measurement
 from spectune.trial.run import TrialSpec
 
 

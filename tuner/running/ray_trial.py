@@ -11,16 +11,16 @@ from pathlib import Path
 import psutil
 import ray
 
+from spectune.core.measurement import Failure, Measurement
+from spectune.engine.gpus import choose_groups, list_gpus
+from spectune.engine.server import ServerSpec
 from spectune.errors import InputError
 from spectune.planning.deployment import read_deployment
-from spectune.planning.gpus import choose_groups, list_gpus
 from spectune.planning.ray_site import on_node
 from spectune.planning.site import Place
 from spectune.running.places import placed
 from spectune.trial.isolated import TrialProcess
-from spectune.trial.measurement import Failure, Measurement
 from spectune.trial.run import TrialSpec
-from spectune.trial.server import ServerSpec
 
 _USUAL_WAIT_S = 10
 

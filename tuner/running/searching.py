@@ -5,25 +5,25 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
+from spectune.core.candidate import BASELINE, Candidate
+from spectune.core.launch import SEARCH_STAGE, Launch, log_path
+from spectune.core.measurement import ACCIDENTS, MACHINE_FAULTS
+from spectune.decide.judging import Judged, judge
+from spectune.decide.observations import observe
+from spectune.decide.schedules import propose_schedule
+from spectune.decide.study import Search
+from spectune.engine.config_file import render_config
 from spectune.errors import NoAnswerError
 from spectune.output.dashboard import attach_artifacts
-from spectune.output.export import render_config
 from spectune.output.progress import Progress
 from spectune.planning.plan import Plan
 from spectune.running.budget import Budget, forecast
 from spectune.running.history import History
 from spectune.running.launcher import Launcher
-from spectune.running.observations import observe
-from spectune.running.schedules import propose_schedule
 from spectune.running.standings import Standings
-from spectune.search.study import Search
-from spectune.search_spaces.candidate import BASELINE, Candidate
-from spectune.trial.launch import SEARCH_STAGE, Launch, log_path
-from spectune.trial.limits import copes
-from spectune.trial.measurement import ACCIDENTS, MACHINE_FAULTS
-from spectune.trial.speed import gain, speed
-from spectune.trial.stopping import SEARCH
-from spectune.trust.verdict import Judged, judge
+from spectune.stats.limits import copes
+from spectune.stats.speed import gain, speed
+from spectune.stats.stopping import SEARCH
 
 _MOST_ACCIDENTS = 2
 _OUT_OF_BUDGET = "The budget ended the search early, so a faster config may exist."

@@ -4,6 +4,8 @@ import contextlib
 
 from rich.console import Console
 
+from spectune.decide.confirmation import Answer, Confirmation
+from spectune.decide.ranking import ranked
 from spectune.errors import InputError
 from spectune.output.assemble import assemble
 from spectune.output.export import write_exports
@@ -22,8 +24,6 @@ from spectune.running.folder import own_folder, set_answer_aside
 from spectune.running.history import History
 from spectune.running.launcher import Launcher
 from spectune.running.searching import SearchLoop
-from spectune.trust.confirmation import Answer, Confirmation
-from spectune.trust.ranking import ranked
 
 
 def run(options: Options, console: Console, began: float) -> Result:

@@ -2,11 +2,11 @@
 
 import re
 
-from spectune.search_spaces.candidate import BASELINE
-from spectune.trial.goal import Goal
-from spectune.trial.launch import Launch
-from spectune.trust.ranking import ranked
-from spectune.trust.verdict import Judged, judge
+from spectune.core.candidate import BASELINE
+from spectune.core.goal import Goal
+from spectune.core.launch import Launch
+from spectune.decide.judging import Judged, judge
+from spectune.decide.ranking import ranked
 
 _FAILURES_ALIKE = 3
 _NUMBER = re.compile(r"0x[\da-f]+|\d+")

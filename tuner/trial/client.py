@@ -11,9 +11,9 @@ from typing import Any
 
 import aiohttp
 
+from spectune.core.measurement import RefusedError, TrialError
 from spectune.profiles.messages import text_of
 from spectune.profiles.profile import Request
-from spectune.trial.measurement import RefusedError, TrialError
 from spectune.trial.prompts import Call
 from spectune.trial.replies import Reply, error_message, parse_reply
 

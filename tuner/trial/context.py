@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterable
 
+from spectune.core.measurement import RefusedError, TrialError
 from spectune.profiles.profile import Request
 from spectune.trial.client import Client
-from spectune.trial.measurement import RefusedError, TrialError
 from spectune.trial.prompts import Pool
 
 _TEMPLATE_TOKENS = 512

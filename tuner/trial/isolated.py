@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from spectune.trial.measurement import Failure, Measurement
+from spectune.core.measurement import Failure, Measurement
 from spectune.trial.run import TrialSpec
 
 

@@ -8,13 +8,14 @@ from collections.abc import Callable, Coroutine, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from spectune.core.measurement import Counters, LoadRun, Refusal, RefusedError, Sample, TrialError
+from spectune.engine import metrics
 from spectune.profiles.profile import Load
-from spectune.trial import metrics
+from spectune.stats.counters import add
+from spectune.stats.stopping import Stop
 from spectune.trial.client import Client, Timing
-from spectune.trial.measurement import Counters, LoadRun, Refusal, RefusedError, Sample, TrialError
 from spectune.trial.prompts import Call, Feed, Pool, fresh_salt, open_conversations, with_params
 from spectune.trial.replies import Reply, asks_for_structure, is_looping, is_well_formed
-from spectune.trial.stopping import Stop
 
 #: Replies of each load that are read whole and kept for the output check.
 KEPT_REPLIES = 48
@@ -97,7 +98,7 @@ class LoadDriver:
             await asyncio.gather(*self._tasks, return_exceptions=True)
         if not self._samples:
             raise TrialError("overloaded", f"{MOST_IN_FLIGHT} requests piled up at {self._load.label}")
-        counters = metrics.add(await self._settled_counters(), self._first_counters, sign=-1)
+        counters = add(await self._settled_counters(), self._first_counters, sign=-1)
         run = LoadRun(
             self._load,
             tuple(self._samples),
@@ -243,7 +244,7 @@ class LoadDriver:
             if finished := self._finished_early.pop(self._settled):
                 sample, drafting = finished
                 self._samples.append(sample)
-                self._drafting = self._drafting and drafting and metrics.add(self._drafting, drafting)
+                self._drafting = self._drafting and drafting and add(self._drafting, drafting)
             self._settled += 1
             if self._samples and self._settled >= self._most_requests:
                 self._finish(Stop.ENOUGH)

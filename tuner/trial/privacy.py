@@ -1,4 +1,4 @@
-"""Keeping secrets and prompt text out of what a trial writes down."""
+"""Keeping prompt text out of what a trial writes down."""
 
 import json
 import re
@@ -8,14 +8,6 @@ from spectune.trial.prompts import Pool
 
 _WINDOW = 16
 _LONGEST_DETAIL = 500
-
-
-def hide_secrets(text: str, secrets: Iterable[str]) -> str:
-    for secret in secrets:
-        # Whole words only, or a placeholder key such as "x" would shred the log.
-        pattern = re.escape(secret) if len(secret) >= 8 else rf"(?<!\w){re.escape(secret)}(?!\w)"
-        text = re.sub(pattern, "[secret]", text)
-    return text
 
 
 def hide_prompts(message: str, pools: Iterable[Pool]) -> str:

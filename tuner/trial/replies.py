@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from spectune.trial.measurement import Counters, TrialError
-from spectune.trial.metrics import parse_drafting
+from spectune.core.measurement import Counters, TrialError
+from spectune.engine.metrics import parse_drafting
 
 _LOOP_CHARACTERS = 24
 _LOOP_REPEATS = 4

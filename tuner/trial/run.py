@@ -14,19 +14,20 @@ from typing import Any, Literal
 
 import aiohttp
 
-from spectune.planning.gpus import Gpu, wait_for_memory
+from spectune.core.goal import Goal
+from spectune.core.measurement import Failure, LoadRun, Measurement, TrialError
+from spectune.engine import server_log
+from spectune.engine.gpus import wait_for_memory
+from spectune.engine.server import Server, ServerSpec
+from spectune.engine.smi import Gpu
 from spectune.profiles.profile import Load
-from spectune.trial import server_log
+from spectune.stats.stopping import Effort, StopRule
 from spectune.trial.client import Client, open_session
 from spectune.trial.context import find_tight_requests, has_chat_template
-from spectune.trial.goal import Goal
 from spectune.trial.load import Exchange, LoadDriver
-from spectune.trial.measurement import Failure, LoadRun, Measurement, TrialError
 from spectune.trial.privacy import hide_prompts
 from spectune.trial.prompts import Pool, distinct_requests, fit, open_conversations
 from spectune.trial.scoring import sample_probes, score_replies
-from spectune.trial.server import Server, ServerSpec
-from spectune.trial.stopping import Effort, StopRule
 
 # Killing workers during a ROCm teardown can strand their memory, so the usual grace is long.
 _GRACE_S = 60
@@ -137,7 +138,7 @@ class _Trial:
 
     async def _measure(self, server: Server, client: Client) -> None:
         spec, measurement = self._spec, self._measurement
-        measurement.max_model_len = await server.wait_until_ready(client, spec.start_timeout_s)
+        measurement.max_model_len = await server.wait_until_ready(client.get, spec.start_timeout_s)
         self._enter("warm-up")
         start_up = list(server.start_up)
         measurement.kv_cache_tokens = server_log.kv_cache_tokens(start_up)
@@ -261,7 +262,7 @@ async def _unless(watch: Coroutine[Any, Any, Failure], work: Coroutine[Any, Any,
 
 async def _has_died(server: Server, client: Client) -> bool:
     await asyncio.sleep(_REPORT_LAG_S)
-    return server.exit_status is not None or not await server.is_healthy(client)
+    return server.exit_status is not None or not await server.is_healthy(client.get)
 
 
 @contextlib.asynccontextmanager

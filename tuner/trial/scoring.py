@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
+from spectune.core.measurement import ReplyScore, TrialError
 from spectune.profiles.profile import Request
 from spectune.trial.client import Client, Timing
 from spectune.trial.load import Exchange
-from spectune.trial.measurement import ReplyScore, TrialError
 from spectune.trial.prompts import Call, Pool, fresh_salt
 
 #: vLLM holds the logits of a whole prefill chunk while it scores, so a scoring request is kept short.

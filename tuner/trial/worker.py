@@ -15,8 +15,8 @@ from pathlib import Path
 
 import uvloop
 
-from spectune.trial.measurement import Measurement
-from spectune.trial.processes import adopt_orphans
+from spectune.core.measurement import Measurement
+from spectune.engine.processes import adopt_orphans
 from spectune.trial.run import TrialSpec, run_trial
 
 

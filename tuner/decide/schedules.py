@@ -1,0 +1,80 @@
+"""A K for each batch size, when the best K differs between loads."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+from spectune.core.candidate import BASELINE, Candidate
+from spectune.decide.judging import Judged
+from spectune.decide.observations import observe
+from spectune.decide.speed_model import predict
+from spectune.planning.plan import Plan
+from spectune.search_spaces.drafter import SCHEDULE_KEY, Drafter
+from spectune.search_spaces.schedule import supports_schedule
+from spectune.stats.speed import requests_in_flight
+
+# vLLM carries the last range's K on to larger batches.
+_LAST_BATCH_SIZE = 4096
+
+
+def propose_schedule(plan: Plan, launches: Sequence[Judged]) -> Candidate | None:
+    """One for a study, and only a proposal: a schedule does not run like its parts, so it is measured."""
+    if len(plan.loads) < 2 or any(
+        j.candidate.is_schedule and j.candidate != plan.incumbent for j in launches
+    ):
+        return None
+    usable = [judged for judged in launches if judged.usable and not judged.candidate.is_schedule]
+    measured = {judged.candidate.drafter_key for judged in usable}
+    drafters = [d for d in plan.space.drafters if d.key in measured and supports_schedule(d, plan.runtime)]
+    failed = {judged.candidate for judged in launches if not judged.usable}
+    speedups = [_speedups_at(level, plan, drafters, usable) for level in range(len(plan.loads))]
+
+    best_gain, best = 0.0, None
+    for drafter in drafters:
+        candidates = [c for k in drafter.lengths if (c := Candidate(drafter, k)) not in failed]
+        picks = [
+            max([(1.0, 0), *((known[c], c.length) for c in candidates if c in known)]) for known in speedups
+        ]
+        total = sum(
+            load.weight * math.log(speedup) for load, (speedup, _) in zip(plan.loads, picks, strict=True)
+        )
+        if total > best_gain:
+            best_gain, best = total, (drafter, [length for _, length in picks])
+    if best is None:
+        return None
+    drafter, lengths = best
+    runs = next(judged.runs for judged in usable if judged.candidate.drafter_key == drafter.key)
+    ranges = batch_ranges([requests_in_flight(run) for run in runs], lengths)
+    if len(ranges) < 2:
+        return None
+    return Candidate(drafter.with_options({SCHEDULE_KEY: ranges}), max(length for *_, length in ranges))
+
+
+def _speedups_at(
+    level: int, plan: Plan, drafters: Sequence[Drafter], usable: Sequence[Judged]
+) -> dict[Candidate, float]:
+    """Measured where a length was launched, and predicted elsewhere."""
+    observations = [observe(judged, plan.goal, level) for judged in usable]
+    scores = {seen.candidate: seen.score for seen in observations if seen.score}
+    predicted = {
+        candidate: forecast.speedup for candidate, forecast in predict(drafters, observations).items()
+    }
+    return predicted | {candidate: score / scores[BASELINE] for candidate, score in scores.items()}
+
+
+def batch_ranges(batch_sizes: Sequence[float], lengths: Sequence[int]) -> list[list[int]]:
+    """Inclusive [first, last, K] ranges from 1, changing K at the geometric middle between two loads."""
+    levels = sorted(zip(batch_sizes, lengths, strict=True))
+    lasts = [int(math.sqrt(low * high)) for (low, _), (high, _) in pairwise(levels)]
+    ranges: list[list[int]] = []
+    for (_, length), last in zip(
+        levels, [*lasts, max(_LAST_BATCH_SIZE, math.ceil(levels[-1][0]) + 1)], strict=True
+    ):
+        first = ranges[-1][1] + 1 if ranges else 1
+        if last < first:
+            continue
+        if ranges and ranges[-1][2] == length:
+            ranges[-1][1] = last
+        else:
+            ranges.append([first, last, length])
+    return ranges

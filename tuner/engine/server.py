@@ -1,0 +1,195 @@
+"""One `vllm serve` process, on loopback."""
+
+import asyncio
+import contextlib
+import hashlib
+import json
+import os
+import secrets
+import socket
+import subprocess
+import threading
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import aiohttp
+
+from spectune.core.measurement import Failure, TrialError
+from spectune.engine import server_log
+from spectune.engine.aiter_locks import AiterLocks
+from spectune.engine.crash_log import CrashLog
+from spectune.engine.log_lines import hide_secrets, plain
+from spectune.engine.processes import end_descendants, end_with_parent
+
+_KEPT_LINES = 5000
+_LOOK_EVERY_S = 2
+#: What a wait or a request ends in, and the crash that may be behind it.
+_SYMPTOMS = {
+    "start_timeout": "crash_at_start",
+    "stalled": "crash_under_load",
+    "failed_requests": "crash_under_load",
+}
+#: Fetches a path of the server.
+Get = Callable[[str], Awaitable[str]]
+
+
+@dataclass(frozen=True)
+class ServerSpec:
+    command: tuple[str, ...]
+    config_yaml: str
+    env: Mapping[str, str]
+    #: Names a compile cache of its own: some vLLM versions load a graph compiled for another K.
+    cache_key: str | None = None
+    needs_api_key: bool = False
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    #: How long a lock must lie idle, or a crashed server linger, before the launch is given up.
+    patience_s: float = 45
+
+
+class Server:
+    def __init__(self, spec: ServerSpec, scratch: Path, log: Path) -> None:
+        # vLLM 0.24 can share a port with a stale server, so the name is what tells ours apart.
+        self.model_name = f"spectune-{secrets.token_hex(4)}"
+        self.api_key = secrets.token_hex(16) if spec.needs_api_key else None
+        #: The lines that `server_log` has a use for.
+        self.start_up: deque[str] = deque(maxlen=_KEPT_LINES)
+        self._crashes, self._locks = CrashLog(), AiterLocks()
+        self._patience_s, self._is_ready = spec.patience_s, False
+        self._secrets = (*spec.secrets, *filter(None, [self.api_key]))
+        port = free_port()
+        self.url = f"http://127.0.0.1:{port}"
+
+        config = scratch / "vllm.yaml"
+        config.write_text(spec.config_yaml, encoding="utf-8")
+        env = {**os.environ, **spec.env}
+        if self.api_key:
+            env["VLLM_API_KEY"] = self.api_key
+        if spec.cache_key:
+            env["VLLM_CACHE_ROOT"] = str(_own_compile_cache(env, spec.cache_key))
+        own_flags = ["--host", "127.0.0.1", "--port", str(port), "--served-model-name", self.model_name]
+        self._process = subprocess.Popen(
+            [*spec.command, "serve", "--config", str(config), *own_flags],
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            preexec_fn=end_with_parent,
+        )
+        self._copier = threading.Thread(target=self._copy_log, args=(log,), daemon=True)
+        self._copier.start()
+
+    def _copy_log(self, log: Path) -> None:
+        with log.open("ab", buffering=0) as file:
+            for raw in self._process.stdout or ():
+                line = hide_secrets(plain(raw), self._secrets)
+                self._crashes.read(line)
+                self._locks.read(line)
+                if server_log.tells_of_start_up(line):
+                    self.start_up.append(line)
+                # On a full disk the reading must go on, or the server would block and seem to hang.
+                with contextlib.suppress(OSError):
+                    file.write(f"{line}\n".encode())
+
+    @property
+    def exit_status(self) -> int | None:
+        return self._process.poll()
+
+    async def wait_until_ready(self, get: Get, timeout_s: float) -> int:
+        """Return the server's context limit once it answers under its own name."""
+        try:
+            async with asyncio.timeout(timeout_s):
+                while not await self.is_healthy(get):
+                    if self.exit_status is not None:
+                        raise TrialError("crash_at_start", "the server exited")
+                    await asyncio.sleep(0.05)
+        except TimeoutError:
+            detail = f"not ready after {timeout_s:g} s; last logged: {self._crashes.last_line.text}"
+            raise TrialError("start_timeout", detail) from None
+        self._is_ready = True
+        try:
+            cards = json.loads(await get("/v1/models"))["data"]
+            return next(int(card["max_model_len"]) for card in cards if card["id"] == self.model_name)
+        except (TrialError, StopIteration, ValueError, KeyError):
+            raise TrialError("port_taken", f"another server answers at {self.url}") from None
+
+    async def is_healthy(self, get: Get) -> bool:
+        try:
+            async with asyncio.timeout(5):
+                await get("/health")
+        except (TrialError, TimeoutError, aiohttp.ClientError):
+            return False
+        return True
+
+    async def watch(self) -> Failure:
+        """Return once the log shows that no more waiting will help."""
+        last_alive = time.monotonic()
+        while True:
+            await asyncio.sleep(min(_LOOK_EVERY_S, self._patience_s / 4))
+            now = time.monotonic()
+            if self._locks.is_busy:
+                await asyncio.to_thread(self._locks.look, now)
+            if stale := self._locks.stale(now - self._patience_s):
+                return _stale_lock(stale)
+            # Once it is ready, its replies say better than its log whether it is alive.
+            if self._is_ready or not self._crashes.seems_dead:
+                last_alive = now
+            elif now - last_alive > self._patience_s:
+                return Failure("crash_at_start", "the server hangs")
+
+    async def outlast_build(self, timeout_s: float) -> bool:
+        """Wait for a kernel that AITER is building. False if there is none, or it takes too long."""
+        was_busy, deadline = self._locks.is_busy, time.monotonic() + timeout_s
+        while self._locks.is_busy:
+            if time.monotonic() > deadline or self.exit_status is not None:
+                return False
+            await asyncio.sleep(0.05)
+        return was_busy
+
+    def explain(self, failure: Failure) -> Failure:
+        """Call before `stop`, which brings errors of its own."""
+        if self.exit_status is not None:
+            self._copier.join(timeout=2)
+        if failure.cause in _SYMPTOMS.values():
+            failure = self._crashes.cause_of_exit(failure.cause, self.exit_status)
+        elif crash := _SYMPTOMS.get(failure.cause):
+            failure = self._crashes.cause(crash) or self._crashes.with_last_error(failure)
+        if failure.cause in ("start_timeout", "stalled") or failure.kind == "hung_worker":
+            # A timeout can be shorter than the patience.
+            self._locks.look(now := time.monotonic())
+            if stale := list(filter(os.path.lexists, self._locks.stale(now))):
+                failure = _stale_lock(stale)
+        return replace(failure, detail=hide_secrets(failure.detail, self._secrets))
+
+    def stop(self, grace_s: float) -> None:
+        self._locks.note_own()
+        end_descendants(grace_s)
+        self._locks.release_own()
+        self._copier.join(timeout=2)
+
+
+def _stale_lock(locks: list[Path]) -> Failure:
+    return Failure("stale_lock", f"waiting for baton release at {' and '.join(map(str, locks))}")
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def _own_compile_cache(env: Mapping[str, str], key: str) -> Path:
+    default = Path(env.get("XDG_CACHE_HOME", "~/.cache")) / "vllm"
+    shared = Path(env.get("VLLM_CACHE_ROOT", default)).expanduser().absolute()
+    own = shared / "spectune" / hashlib.sha256(key.encode()).hexdigest()[:16]
+    own.mkdir(parents=True, exist_ok=True)
+    # The rest of the cache is safe to share, and `modelinfos` alone saves seconds of every launch.
+    (shared / "modelinfos").mkdir(exist_ok=True)
+    for entry in shared.iterdir():
+        if entry.name not in ("spectune", "torch_compile_cache") and not os.path.lexists(own / entry.name):
+            (own / entry.name).symlink_to(entry)
+    return own

@@ -1,0 +1,50 @@
+"""What a server's log says that it chose at start-up."""
+
+import re
+from collections.abc import Sequence
+
+from spectune.engine.log_lines import parse
+
+_TELLING = re.compile(r"KV cache size|[Bb]ackend|cudagraph_mode|Overriding|Initializing a V1| attention +\|")
+_KV_CACHE = re.compile(r"KV cache size: ([\d,]+) tokens")
+_BACKEND = re.compile(
+    r"Using (?:AttentionBackendEnum\.)?([A-Z][A-Z\d_]+) (?:attention )?backend(?! for)"
+    r"|Overriding with ([A-Z][A-Z\d_]+) out of"
+)
+# From 0.35 a table for each model, the target's first, has rows of: kind | layers | backend | modules.
+_BACKEND_ROW = re.compile(r" attention +\| +\d+ \| (\w+)[^|]*\| (\S+)")
+_ENCODER = re.compile(r"visual|vision|audio")
+_VERSION = re.compile(r"Initializing a V1 LLM engine \(v(\d+)\.(\d+)")
+_GRAPH_TOKENS = re.compile(r"'max_cudagraph_capture_size': (\d+)")
+_GRAPH_DOWNGRADE = re.compile(r"(?:[Ss]etting|Overriding) cudagraph_mode|graphs\. Overriding to")
+
+
+def tells_of_start_up(line: str) -> bool:
+    return bool(_TELLING.search(line))
+
+
+def kv_cache_tokens(lines: Sequence[str]) -> int | None:
+    sizes = [int(match[1].replace(",", "")) for line in lines if (match := _KV_CACHE.search(line))]
+    return min(sizes, default=None)
+
+
+def attention_backends(lines: Sequence[str]) -> list[str]:
+    """In the order logged: the target's, then a draft's if it differs."""
+    rows = [row[1] for line in lines if (row := _BACKEND_ROW.search(line)) and not _ENCODER.search(row[2])]
+    version = next(
+        ((int(match[1]), int(match[2])) for line in lines if (match := _VERSION.search(line))), (0, 0)
+    )
+    # Beside the tables only an override is logged, and it may be the draft's alone.
+    if rows or version >= (0, 35):
+        return list(dict.fromkeys(rows))
+    return list(dict.fromkeys(match[1] or match[2] for line in lines if (match := _BACKEND.search(line))))
+
+
+def graph_tokens(lines: Sequence[str]) -> int | None:
+    configs = filter(_VERSION.search, lines)
+    return next((int(match[1]) or None for line in configs if (match := _GRAPH_TOKENS.search(line))), None)
+
+
+def graph_downgrades(lines: Sequence[str]) -> list[str]:
+    warnings = (line.text for line in map(parse, lines) if line.level == "W")
+    return list(dict.fromkeys(filter(_GRAPH_DOWNGRADE.search, warnings)))
