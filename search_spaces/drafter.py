@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 SCHEDULE_KEY = "num_speculative_tokens_per_batch_size"
@@ -32,7 +33,7 @@ class Drafter:
     #: What tells it from another drafter of the space that would have the same label.
     distinction: str = ""
 
-    @property
+    @cached_property
     def key(self) -> str:
         """Equal for two drafters exactly when they launch the same server at the same length."""
         return json.dumps([*self.checkpoint, self.options, self.server_args, self.env], sort_keys=True)

@@ -10,13 +10,15 @@ from spectune.core.measurement import Measurement
 SEARCH_STAGE = "search"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Launch:
     number: int
     #: `search`, or the name of a round of confirmation.
     stage: str
     candidate: Candidate
     measurement: Measurement
+    #: Names the GPUs that it ran on. Empty on a CPU, and where that was not recorded.
+    place: str = ""
 
 
 def log_path(number: int, candidate: Candidate) -> str:

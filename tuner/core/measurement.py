@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass, field
 
+from spectune.core.causes import CAUSES, Blame, Cause
 from spectune.profiles.profile import Load
 
 
@@ -28,6 +29,16 @@ class Sample:
     @property
     def tpot_ms(self) -> float | None:
         return (self.e2e_ms - self.ttft_ms) / (self.output_tokens - 1) if self.output_tokens > 1 else None
+
+
+@dataclass(frozen=True, slots=True)
+class ReplySteps:
+    """The acceptance of one reply: what was delivered after the first token, and in how many steps."""
+
+    conversation: int
+    turn: int
+    tokens: int
+    steps: int
 
 
 @dataclass(frozen=True)
@@ -66,6 +77,22 @@ class LoadRun:
     overloaded: bool = False
     client_saturated: bool = False
     refusals: tuple[Refusal, ...] = ()
+    #: One for each sample. Empty without speculation, and from a vLLM that does not count for each request.
+    acceptance: tuple[ReplySteps, ...] = ()
+    #: What spoiled the timing, if measuring again did not help or was not possible.
+    disturbance: str | None = None
+    #: How often the load was measured before this, and thrown away as disturbed.
+    retakes: int = 0
+
+
+@dataclass(frozen=True)
+class Burst:
+    """Replies that were made many at once and not timed, for their acceptance alone."""
+
+    acceptance: tuple[ReplySteps, ...] = ()
+    counters: Counters = Counters()
+    #: Why the server did not get through it, if it did not.
+    error: str | None = None
 
 
 @dataclass(frozen=True)
@@ -84,15 +111,19 @@ class ReplyScore:
 
 @dataclass(frozen=True)
 class Failure:
-    cause: str
+    cause: Cause
     #: The decisive log line or server message.
     detail: str
     #: A key of `failure_kinds.KINDS`, where the log showed more than the cause says.
     kind: str | None = None
 
+    @property
+    def blame(self) -> Blame:
+        return CAUSES[self.cause].blame
+
 
 class TrialError(Exception):
-    def __init__(self, cause: str, detail: str) -> None:
+    def __init__(self, cause: Cause, detail: str) -> None:
         super().__init__(detail)
         self.failure = Failure(cause, detail)
 
@@ -101,15 +132,10 @@ class RefusedError(TrialError):
     pass
 
 
-#: Causes that later launches would meet too, until the user mends the machine.
-MACHINE_FAULTS = ("stale_lock", "disk_full")
-#: Causes that say nothing of the candidate.
-ACCIDENTS = ("node_lost", "worker_lost", "port_taken", *MACHINE_FAULTS)
-
-
 @dataclass
 class Measurement:
     runs: list[LoadRun] = field(default_factory=list)
+    burst: Burst = field(default_factory=Burst)
     failure: Failure | None = None
     scores: list[ReplyScore] = field(default_factory=list)
     #: Why scoring failed, if it did.
@@ -132,8 +158,22 @@ class Measurement:
     began_at: float = field(default_factory=time.time)
 
     @property
-    def cause(self) -> str | None:
+    def cause(self) -> Cause | None:
         return self.failure.cause if self.failure else None
+
+    @property
+    def blame(self) -> Blame | None:
+        return self.failure.blame if self.failure else None
+
+    @property
+    def duration_s(self) -> float:
+        return sum(self.seconds.values())
+
+    @property
+    def disturbance(self) -> str | None:
+        if any(run.client_saturated for run in self.runs):
+            return "the load client was saturated"
+        return next(filter(None, (run.disturbance for run in self.runs)), None)
 
     @property
     def refusals(self) -> list[Refusal]:

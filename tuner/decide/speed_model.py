@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from spectune.core.candidate import BASELINE, Candidate
+from spectune.core.interval import Interval
 from spectune.decide import priors
 from spectune.decide.observation import Observation
 from spectune.decide.priors import Array, Style
@@ -27,18 +28,9 @@ BEND = np.array([0.02, 0.02, 0.025, 0.1])  # smoothly with K
 ROUGHNESS = np.array([0.012, 0.018, 0.03, 0.08])  # at one length alone, as kernels and graph sizes change
 GRADE_ODDS = np.array([0.35, 0.35, 0.27, 0.03])
 MOST_CLIFF = 0.2  # at a length that was not launched, where cost climbs steeply
-LAUNCH_NOISE = 0.005
+LEAST_ERROR = 0.005
 #: The choice of prompts moves tokens per step and the score together, so little of it reaches their ratio.
 COST_SHARE_OF_ERROR = 0.3
-
-
-@dataclass(frozen=True)
-class Forecast:
-    """A predicted speed-up over the baseline, with its 95% interval."""
-
-    speedup: float
-    low: float
-    high: float
 
 
 @dataclass(frozen=True)
@@ -53,8 +45,8 @@ class _Fit:
     covariance_factors: Array  # grade, length, length
 
 
-def predict(drafters: Sequence[Drafter], observations: Sequence[Observation]) -> dict[Candidate, Forecast]:
-    """Forecasts for every legal length of each measured drafter or fallback. Empty without a baseline."""
+def predict(drafters: Sequence[Drafter], observations: Sequence[Observation]) -> dict[Candidate, Interval]:
+    """Speed-ups for every legal length of each measured drafter or fallback. Empty without a baseline."""
     baseline = next((o for o in reversed(observations) if o.measured and o.candidate == BASELINE), None)
     if baseline is None or not baseline.score:
         return {}
@@ -63,7 +55,7 @@ def predict(drafters: Sequence[Drafter], observations: Sequence[Observation]) ->
     draws = draw_log_speedups(forms, observations, baseline.score)
     baseline_error = np.random.default_rng(0).normal(0, np.hypot(baseline.score_error, ROUGHNESS[0]), DRAWS)
     return {
-        candidate: Forecast(
+        candidate: Interval(
             *np.exp(np.quantile(draws[candidate] + baseline_error, [0.5, 0.025, 0.975])).tolist()
         )
         for candidate in (Candidate(form, length) for form in forms for length in form.lengths)
@@ -174,4 +166,4 @@ def _readings(
             rows.append(tokens - cost)
             values.append(speed)
             errors.append(launch.score_error)
-    return np.reshape(rows, (-1, len(state))), np.array(values), np.hypot(errors, LAUNCH_NOISE)
+    return np.reshape(rows, (-1, len(state))), np.array(values), np.hypot(errors, LEAST_ERROR)

@@ -9,6 +9,7 @@ import signal
 from collections import defaultdict
 from dataclasses import replace
 
+from spectune.core.causes import Cause
 from spectune.core.measurement import Failure
 from spectune.engine.failure_kinds import classify, kind_of
 from spectune.engine.log_lines import Line, parse
@@ -152,7 +153,7 @@ class CrashLog:
         if len(kept) < _MOST_KEPT and report.parts:
             kept.append(report)
 
-    def cause(self, crash: str) -> Failure | None:
+    def cause(self, crash: Cause) -> Failure | None:
         """The error that ended a process, if one did. `crash` names it where no more exact cause does."""
         # What follows a death is its result, unless it plainly has a cause of its own.
         later = (r for r in self._after_death if (kind := kind_of(r.parts, r.visited)) and not kind.spreads)
@@ -160,7 +161,7 @@ class CrashLog:
             return _failure(crash, report, report.parts)
         return self._explain_ending(crash, self._death) if self._death else None
 
-    def cause_of_exit(self, crash: str, status: int | None) -> Failure:
+    def cause_of_exit(self, crash: Cause, status: int | None) -> Failure:
         """For a server that is known to have crashed, so that lesser evidence will do."""
         ending = "the engine stopped" if status is None else f"exit status {status}{_signal_of(str(status))}"
         return self.cause(crash) or self._explain_ending(crash, ending)
@@ -170,7 +171,7 @@ class CrashLog:
         errors = self._suspect.parts if self._suspect else []
         return replace(failure, detail=quote([failure.detail, *errors]))
 
-    def _explain_ending(self, crash: str, ending: str) -> Failure:
+    def _explain_ending(self, crash: Cause, ending: str) -> Failure:
         """For a process that ended with no fatal error. No error brings about a SIGKILL."""
         if self._suspect and self._suspect.parts and "SIGKILL" not in ending:
             return _failure(crash, self._suspect, self._suspect.parts)
@@ -191,7 +192,7 @@ def _signal_of(status: str | None) -> str:
     return next((f", killed by {name}" for name in names), "")
 
 
-def _failure(crash: str, report: Report, parts: list[str]) -> Failure:
+def _failure(crash: Cause, report: Report, parts: list[str]) -> Failure:
     if report.clue and any(map(_NEEDS_CLUE.search, parts)) and not any(report.clue in part for part in parts):
         parts = [*parts, report.clue]
     return classify(crash, parts, report.visited)

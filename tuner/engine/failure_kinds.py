@@ -4,6 +4,7 @@ import re
 from collections.abc import Set
 from dataclasses import dataclass, replace
 
+from spectune.core.causes import Cause
 from spectune.core.measurement import Failure
 from spectune.engine.tracebacks import quote
 
@@ -16,7 +17,7 @@ _OUT_OF_MEMORY = (
 class Kind:
     sign: str
     #: None leaves it a crash.
-    cause: str | None = None
+    cause: Cause | None = None
     #: None leaves the advice to the cause.
     advice: str | None = None
     #: Takes the place of `advice` for a launch with a draft checkpoint.
@@ -39,13 +40,13 @@ _AITER_KERNEL = Kind(
 )
 #: The first that fits counts. Studies store the names.
 KINDS = {
-    "port": Kind(r"[Aa]ddress already in use|EADDRINUSE", "port_taken"),
+    "port": Kind(r"[Aa]ddress already in use|EADDRINUSE", Cause.PORT_TAKEN),
     "shared_memory": Kind(
         r"Insufficient space in /dev/shm|creating shared memory segment|(?:/dev/shm|</torch_).*No space left",
-        "disk_full",
+        Cause.DISK_FULL,
         "Give /dev/shm more room (in Docker, --shm-size or --ipc=host), then run the same command again.",
     ),
-    "disk": Kind(r"No space left on device|Disk quota exceeded", "disk_full"),
+    "disk": Kind(r"No space left on device|Disk quota exceeded", Cause.DISK_FULL),
     # Before the GPU's memory, because Inductor raises this as an OutOfMemoryError.
     "kernel_limit": Kind(
         r"out of resource: |OutOfResources",
@@ -56,58 +57,58 @@ KINDS = {
     # From 0.36 the default --gpu-memory-utilization is 1, and vLLM says when it cannot be raised.
     "kv_cache_at_limit": Kind(
         r"KV cache already takes all device memory",
-        "out_of_memory",
+        Cause.OUT_OF_MEMORY,
         "Lower --max-model-len or --max-num-seqs, or raise --tensor-parallel-size, after `--`.",
     ),
     "kv_cache": Kind(
         r"larger than the available KV cache|can be stored in KV cache",
-        "out_of_memory",
+        Cause.OUT_OF_MEMORY,
         "Lower --max-model-len, or raise --gpu-memory-utilization, after `--`.",
     ),
     "no_kv_cache": Kind(
         r"No available memory for the cache|to serve even a single token|leaving none for the KV cache",
-        "out_of_memory",
+        Cause.OUT_OF_MEMORY,
         "Raise --gpu-memory-utilization or --tensor-parallel-size, or lower "
         "--max-num-batched-tokens, after `--`.",
     ),
     "state_cache": Kind(
         r"exceeds available Mamba cache blocks",
-        "out_of_memory",
+        Cause.OUT_OF_MEMORY,
         "Lower --max-num-seqs, or raise --gpu-memory-utilization if it is below 1, after `--`.",
     ),
     "memory_in_use": Kind(
         r"on startup is less than",
-        "out_of_memory",
+        Cause.OUT_OF_MEMORY,
         "Stop whatever else holds that memory, or lower --gpu-memory-utilization, after `--`.",
     ),
     "host_memory": Kind(
         r"[Cc]an(?:not|'t) allocate memory|\b_?(?:Array)?MemoryError|bad_alloc|Available memory on node",
-        "out_of_memory",
+        Cause.OUT_OF_MEMORY,
         "The host's memory ran out. Free some, or raise the container's limit.",
     ),
     "weights_memory": Kind(
         _OUT_OF_MEMORY,
-        "out_of_memory",
+        Cause.OUT_OF_MEMORY,
         "The weights do not fit. Raise --tensor-parallel-size, after `--`, or use a quantized checkpoint.",
         "The draft's weights do not fit beside the target's. Raise --tensor-parallel-size, after `--`.",
         within=("load_model", "load_weights", "create_weights"),
     ),
     "graph_memory": Kind(
         _OUT_OF_MEMORY,
-        "out_of_memory",
+        Cause.OUT_OF_MEMORY,
         "The graphs do not fit. Lower --max-cudagraph-capture-size or --gpu-memory-utilization, after `--`.",
         within=("capture_model", "profile_cudagraph_memory"),
     ),
     # The KV cache does not exist yet, so its share makes no difference.
     "batch_memory": Kind(
         _OUT_OF_MEMORY,
-        "out_of_memory",
+        Cause.OUT_OF_MEMORY,
         "The largest batch does not fit. Lower --max-num-batched-tokens or --max-num-seqs, after `--`.",
         within=("determine_available_memory", "profile_run"),
     ),
     "working_memory": Kind(
         _OUT_OF_MEMORY,
-        "out_of_memory",
+        Cause.OUT_OF_MEMORY,
         "Lower --gpu-memory-utilization to leave room beside the KV cache, or lower --max-num-seqs or "
         "--max-model-len, after `--`.",
     ),
@@ -124,15 +125,15 @@ KINDS = {
     "broken_library": Kind(
         r"undefined symbol|cannot open shared object|cannot import name|version `\w+[\d.]+' not found"
         r"|No module named 'vllm\.|'_OpNamespace' '\w+' object has no",
-        "broken_library",
+        Cause.BROKEN_LIBRARY,
     ),
     "missing_package": Kind(
-        r"ModuleNotFoundError|ImportError|PackageNotFoundError|[Pp]lease install", "missing_package"
+        r"ModuleNotFoundError|ImportError|PackageNotFoundError|[Pp]lease install", Cause.MISSING_PACKAGE
     ),
     "missing_checkpoint": Kind(
         r"[Gg]ated ?[Rr]epo|(?:Repository|Revision|Entry)NotFound|Invalid repository ID|Repo id must"
         r"|is not a local folder|does not appear to have a file|Cannot find any model weights",
-        "missing_checkpoint",
+        Cause.MISSING_CHECKPOINT,
     ),
     "damaged_checkpoint": Kind(
         r"SafetensorError", advice="A weights file is damaged or incomplete. Download the checkpoint again."
@@ -200,18 +201,20 @@ KINDS = {
         advice="It left no error. Check dmesg for a GPU reset, or for a kill when the host's memory ran out.",
     ),
     "custom_code": Kind(
-        r"contains custom code", "unsupported", "If you trust that code, add --trust-remote-code after `--`."
+        r"contains custom code",
+        Cause.UNSUPPORTED,
+        "If you trust that code, add --trust-remote-code after `--`.",
     ),
     "new_architecture": Kind(
         r"does not recognize this architecture|architectures .* are not supported",
-        "unsupported",
+        Cause.UNSUPPORTED,
         "This checkpoint may need a newer vLLM or Transformers.",
     ),
     "unsupported": Kind(
         r"NotImplementedError|validation errors? for|: error: (?:unrecognized|argument)|not supported"
         r"|[Uu]nsupported"
         r"|does not support|is not valid for this configuration|No valid attention backend",
-        "unsupported",
+        Cause.UNSUPPORTED,
     ),
     "wrong_weights": _WRONG_WEIGHTS,
     "unloadable_weights": replace(
@@ -235,6 +238,6 @@ def kind_of(parts: list[str], visited: Set[str]) -> Kind | None:
     return KINDS.get(_name_of(parts, visited) or "")
 
 
-def classify(crash: str, parts: list[str], visited: Set[str]) -> Failure:
+def classify(crash: Cause, parts: list[str], visited: Set[str]) -> Failure:
     name = _name_of(parts, visited)
     return Failure((KINDS[name].cause if name else None) or crash, quote(parts), name)

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import aiohttp
 
+from spectune.core.causes import Cause
 from spectune.core.measurement import Failure, TrialError
 from spectune.engine import server_log
 from spectune.engine.aiter_locks import AiterLocks
@@ -28,9 +29,9 @@ _KEPT_LINES = 5000
 _LOOK_EVERY_S = 2
 #: What a wait or a request ends in, and the crash that may be behind it.
 _SYMPTOMS = {
-    "start_timeout": "crash_at_start",
-    "stalled": "crash_under_load",
-    "failed_requests": "crash_under_load",
+    Cause.START_TIMEOUT: Cause.CRASH_AT_START,
+    Cause.STALLED: Cause.CRASH_UNDER_LOAD,
+    Cause.FAILED_REQUESTS: Cause.CRASH_UNDER_LOAD,
 }
 #: Fetches a path of the server.
 Get = Callable[[str], Awaitable[str]]
@@ -105,17 +106,17 @@ class Server:
             async with asyncio.timeout(timeout_s):
                 while not await self.is_healthy(get):
                     if self.exit_status is not None:
-                        raise TrialError("crash_at_start", "the server exited")
+                        raise TrialError(Cause.CRASH_AT_START, "the server exited")
                     await asyncio.sleep(0.05)
         except TimeoutError:
             detail = f"not ready after {timeout_s:g} s; last logged: {self._crashes.last_line.text}"
-            raise TrialError("start_timeout", detail) from None
+            raise TrialError(Cause.START_TIMEOUT, detail) from None
         self._is_ready = True
         try:
             cards = json.loads(await get("/v1/models"))["data"]
             return next(int(card["max_model_len"]) for card in cards if card["id"] == self.model_name)
         except (TrialError, StopIteration, ValueError, KeyError):
-            raise TrialError("port_taken", f"another server answers at {self.url}") from None
+            raise TrialError(Cause.PORT_TAKEN, f"another server answers at {self.url}") from None
 
     async def is_healthy(self, get: Get) -> bool:
         try:
@@ -139,7 +140,7 @@ class Server:
             if self._is_ready or not self._crashes.seems_dead:
                 last_alive = now
             elif now - last_alive > self._patience_s:
-                return Failure("crash_at_start", "the server hangs")
+                return Failure(Cause.CRASH_AT_START, "the server hangs")
 
     async def outlast_build(self, timeout_s: float) -> bool:
         """Wait for a kernel that AITER is building. False if there is none, or it takes too long."""
@@ -158,7 +159,7 @@ class Server:
             failure = self._crashes.cause_of_exit(failure.cause, self.exit_status)
         elif crash := _SYMPTOMS.get(failure.cause):
             failure = self._crashes.cause(crash) or self._crashes.with_last_error(failure)
-        if failure.cause in ("start_timeout", "stalled") or failure.kind == "hung_worker":
+        if failure.cause in (Cause.START_TIMEOUT, Cause.STALLED) or failure.kind == "hung_worker":
             # A timeout can be shorter than the patience.
             self._locks.look(now := time.monotonic())
             if stale := list(filter(os.path.lexists, self._locks.stale(now))):
@@ -173,7 +174,7 @@ class Server:
 
 
 def _stale_lock(locks: list[Path]) -> Failure:
-    return Failure("stale_lock", f"waiting for baton release at {' and '.join(map(str, locks))}")
+    return Failure(Cause.STALE_LOCK, f"waiting for baton release at {' and '.join(map(str, locks))}")
 
 
 def free_port() -> int:

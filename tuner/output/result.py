@@ -6,17 +6,10 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from spectune.core.goal import Objective
+from spectune.core.interval import Interval
 from spectune.core.launch import Status
 from spectune.core.machine import Machine
 from spectune.errors import InputError
-
-
-class Interval(BaseModel):
-    """A ratio with its 95% interval."""
-
-    value: float
-    low: float
-    high: float
 
 
 class Percentiles(BaseModel):
@@ -51,6 +44,13 @@ class LoadResult(BaseModel):
     preemptions: int
     overloaded: bool
     client_saturated: bool
+    #: A decode step as requests see it, and the tokens that it gives, pooled over the launch's replies.
+    step_time_ms: float | None = None
+    tokens_per_step: float | None = None
+    #: What spoiled the timing, if measuring again did not help.
+    disturbance: str | None = None
+    #: How often this load was measured again, because something disturbed it.
+    retakes: int = 0
 
 
 class TrialResult(BaseModel):
@@ -82,6 +82,10 @@ class TrialResult(BaseModel):
     #: The whole `vllm serve --config` mapping and the environment that serve this candidate.
     server_config: dict[str, Any]
     env: dict[str, str]
+    #: Launches of one round of confirmation follow each other on the same GPUs and prompts.
+    round: str | None = None
+    #: The GPUs that it ran on.
+    place: str = ""
 
 
 class Prediction(BaseModel):
@@ -90,6 +94,31 @@ class Prediction(BaseModel):
     drafter: str
     length: int
     speedup: Interval
+
+
+class Challenger(BaseModel):
+    """The best sound candidate that is not the answer, in a study with no gain to show."""
+
+    trial: int
+    label: str
+    #: Over what the user has: from fresh pairs of launches, or from the search if `pairs` is 0.
+    speedup: Interval
+    pairs: int
+
+
+class Unsettled(BaseModel):
+    """Why a study is inconclusive, and what would settle it. Each is a sentence for the user."""
+
+    reason: str
+    remedy: str
+
+
+class Untried(BaseModel):
+    """Lengths of a drafter that were not launched. With no lengths, the drafter was left out of the plan."""
+
+    drafter: str
+    lengths: list[int]
+    reason: str
 
 
 class Traffic(BaseModel):
@@ -110,9 +139,18 @@ class Result(BaseModel):
     model: str
     #: The answer. Null when the baseline wins, or when there is no answer yet.
     speculative_config: dict[str, Any] | None
-    #: The answer's speed over the baseline's: from fresh launches when `confirmed`, else from the search.
+    #: The answer's speed over the baseline's: from fresh pairs of launches if `pairs`, else from the search.
     speedup: Interval
+    #: Null until the study has finished.
+    outcome: Outcome | None = None
+    #: Whether the outcome is `gain` or `no_gain`.
     confirmed: bool
+    #: How many pairs of fresh launches `speedup` comes from.
+    pairs: int = 0
+    #: The relative standard deviation between launches of one config. Null until one was launched twice.
+    launch_noise: float | None = None
+    challenger: Challenger | None = None
+    unsettled: Unsettled | None = None
     launches: int
     #: Null unless the deployment already had a speculative config.
     versus_incumbent: Interval | None
@@ -139,6 +177,7 @@ class Result(BaseModel):
     #: The fresh launches that the speed-up comes from, numbered in one series with `trials`.
     confirmation: list[TrialResult]
     predictions: list[Prediction]
+    untried: list[Untried] = []
     spectune_version: str
 
 

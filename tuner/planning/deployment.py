@@ -90,16 +90,14 @@ class Deployment:
         return {"temperature": 1.0} | sampling
 
     def server_config(self, model: str, candidate: Candidate, *, greedy_only: bool = False) -> dict[str, Any]:
-        config = {"model": model, **self.settings}
+        config = {"model": model, **self.settings, **candidate.server_args}
+        if "attention-backend" in candidate.server_args and at(config, "attention-config", "backend"):
+            # vLLM refuses a backend that is given in both ways.
+            config["attention-config"] = {
+                key: value for key, value in config["attention-config"].items() if key != "backend"
+            }
         if candidate.drafter:
-            config |= {**candidate.drafter.server_args, "speculative-config": candidate.speculative_config}
-            if "attention-backend" in candidate.drafter.server_args and at(
-                config, "attention-config", "backend"
-            ):
-                # vLLM refuses a backend that is given in both ways.
-                config["attention-config"] = {
-                    key: value for key, value in config["attention-config"].items() if key != "backend"
-                }
+            config["speculative-config"] = candidate.speculative_config
         else:
             config.pop(REPLY_METRICS, None)
         if greedy_only:
@@ -118,7 +116,7 @@ class Deployment:
         return config | {**self.private_settings}
 
     def server_env(self, candidate: Candidate) -> dict[str, str]:
-        return {**self.env, **(candidate.drafter.env if candidate.drafter else {})}
+        return {**self.env, **candidate.env}
 
 
 def read_deployment(model: str, arguments: Sequence[str]) -> Deployment:

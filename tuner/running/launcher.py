@@ -6,6 +6,7 @@ import threading
 from dataclasses import replace
 from pathlib import Path
 
+from spectune.core.causes import Cause
 from spectune.core.candidate import Candidate
 from spectune.core.launch import Launch, log_path
 from spectune.core.measurement import Measurement
@@ -104,13 +105,13 @@ class Launcher:
         if isinstance(launch, BaseException):
             raise launch
         cause = launch.measurement.cause
-        if cause != "out_of_time":
+        if cause != Cause.OUT_OF_TIME:
             self._history.add(launch)
         place, _, _ = self._running.pop(launch.number)
         self._give_up_taken_groups()
         if launch.measurement.gpu_memory_held and self._budget.seconds_left > 0:
             self._warn(f"{_name(place)} kept its memory after launch {launch.number}, so it was not reused.")
-        elif cause == "node_lost":
+        elif cause == Cause.NODE_LOST:
             self.free = [other for other in self.free if other.ray_node != place.ray_node]
         else:
             # At the front, so that the launches of a confirmation follow each other on the same GPUs.

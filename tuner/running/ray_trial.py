@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 import ray
 
+from spectune.core.causes import Cause
 from spectune.core.measurement import Failure, Measurement
 from spectune.engine.gpus import choose_groups, list_gpus
 from spectune.engine.server import ServerSpec
@@ -72,7 +73,7 @@ class RayTrial:
                 yield "waiting for Ray to free the GPUs"
                 if not self._begins_within(math.inf):
                     self.abandon()
-                    yield Measurement(failure=Failure("out_of_time", "the budget ran out in Ray's queue"))
+                    yield Measurement(failure=Failure(Cause.OUT_OF_TIME, "the budget ran out in Ray's queue"))
                     return
             with self._log.open("ab", buffering=0) as log:
                 for reference in self._events:
@@ -82,7 +83,7 @@ class RayTrial:
         except ray.exceptions.RayError as error:
             cause = getattr(error, "cause", None)
             detail = str(cause) if isinstance(cause, InputError) else type(cause or error).__name__
-            yield Measurement(failure=Failure("node_lost", detail))
+            yield Measurement(failure=Failure(Cause.NODE_LOST, detail))
 
     def abandon(self) -> None:
         # The trial's process sees its parent go, and stops the server.

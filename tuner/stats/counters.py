@@ -29,6 +29,9 @@ def acceptance_per_position(counters: Counters) -> tuple[float, ...]:
 
 def drafted_share(counters: Counters) -> float:
     """The share of decode steps that had a draft."""
+    return counters.drafts / max(decode_steps(counters), 1)
+
+
+def decode_steps(counters: Counters) -> int:
     # vLLM counts acceptance before it cuts a reply at its end, so the difference can fall below the drafts.
-    steps = max(counters.drafts, counters.generated - counters.accepted - counters.requests)
-    return counters.drafts / steps if steps else 0.0
+    return max(counters.drafts, counters.generated - counters.accepted - counters.requests)

@@ -11,7 +11,8 @@ from scipy.special import bdtrc
 from spectune.core.goal import Goal
 from spectune.core.measurement import LoadRun, Sample
 from spectune.profiles.profile import LatencyLimit, Load
-from spectune.stats.speed import Estimate, combine, latencies_ms, paired_gain, ratio_of_sums, speed
+from spectune.stats.estimate import Estimate, ratio_of_sums
+from spectune.stats.speed import latencies_ms, over_loads
 
 
 @dataclass(frozen=True)
@@ -65,21 +66,17 @@ def good_share(run: LoadRun, goal: Goal) -> float:
     return good / max(sum(sample.output_tokens for sample in run.samples), 1)
 
 
-def paired_goodput_gain(runs: Sequence[LoadRun], reference: Sequence[LoadRun], goal: Goal) -> Estimate:
-    """The gain in speed, times the gain in the share of tokens that are within the limits."""
-    total = sum(run.load.weight for run in runs)
-    shares = [
-        (sign * run.load.weight / total, _estimate_good_share(run, goal))
-        for sign, side in ((1, runs), (-1, reference))
-        for run in side
-    ]
-    return combine([(1, paired_gain(runs, reference, goal)), *shares])
+def within_limits(runs: Sequence[LoadRun], goal: Goal) -> Estimate:
+    """The share of tokens that are within the limits: the weighted geometric mean over the loads."""
+    return over_loads(runs, [_estimate_good_share(run, goal) for run in runs])
 
 
 def _estimate_good_share(run: LoadRun, goal: Goal) -> Estimate:
     # A late request keeps a sliver of its tokens, because a share of 0 has no logarithm.
-    counts = ((max(sample.output_tokens, 1), _is_good(sample, goal)) for sample in run.samples)
-    return ratio_of_sums(run, [(tokens if good else tokens / 1000, tokens) for tokens, good in counts])
+    counts = ((s.conversation, max(s.output_tokens, 1), _is_good(s, goal)) for s in run.samples)
+    return ratio_of_sums(
+        [(number, tokens if good else tokens / 1000, tokens) for number, tokens, good in counts]
+    )
 
 
 def limit_factor(runs: Sequence[LoadRun], goal: Goal) -> float:
@@ -90,8 +87,3 @@ def limit_factor(runs: Sequence[LoadRun], goal: Goal) -> float:
         return 1.0
     total = sum(run.load.weight for run in runs)
     return max(0.5, sum(run.load.weight * good_share(run, goal) for run in runs) / total)
-
-
-def score(runs: Sequence[LoadRun], goal: Goal) -> float:
-    """What the search maximises."""
-    return speed(runs, goal).value * limit_factor(runs, goal)

@@ -1,127 +1,126 @@
-"""Speeds, and ratios of speeds with their intervals, from per-request samples."""
+"""Speeds, and ratios of speeds, from timed requests.
+
+    a reply's time = its prefill + its tokens / tokens per step x step time
+
+A few requests give the prefill and the step time. Tokens per step vary with the text, so where more replies
+tell them than were timed, that figure takes the place of the timed replies' own.
+"""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from statistics import fmean
-
-import numpy as np
-from scipy.special import stdtrit
 
 from spectune.core.goal import Goal, Objective
 from spectune.core.measurement import LoadRun, Sample
+from spectune.stats.acceptance import Pooled, tokens_per_step
+from spectune.stats.counters import decode_steps
+from spectune.stats.estimate import Estimate, combine, ratio_of_sums
 
-#: The least relative standard deviation assumed between two launches of one config.
-LAUNCH_NOISE = 0.02
-Z_95 = 1.96
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """The logarithm of a speed or of a ratio of speeds, with what each conversation adds to its error."""
-
-    log_value: float
-    influence: dict[int, float]
-    conversations: int
-
-    @property
-    def value(self) -> float:
-        return math.exp(self.log_value)
-
-    @property
-    def error(self) -> float:
-        """The relative standard error that comes from which prompts were sent."""
-        squares = sum(part * part for part in self.influence.values())
-        return math.sqrt(squares * self.conversations / max(self.conversations - 1, 1))
-
-    def margin(self, launch_error: float = 0.0) -> float:
-        quantile = float(stdtrit(max(self.conversations - 1, 1), 0.975))
-        return math.hypot(quantile * self.error, Z_95 * launch_error)
+#: A first token takes its prefill and this many steps: its own, and on average half of the one under way.
+_STEPS_IN_TTFT = 1.5
 
 
-@dataclass(frozen=True)
-class Ratio:
-    """A ratio of speeds with its 95% interval."""
-
-    value: float
-    low: float
-    high: float
-
-
-EVEN = Ratio(1.0, 1.0, 1.0)
-
-
-def combine(weighted: Sequence[tuple[float, Estimate]]) -> Estimate:
-    """A weighted sum. Errors from one conversation cancel or add, which is what pairs two launches."""
-    influence: defaultdict[int, float] = defaultdict(float)
-    for weight, estimate in weighted:
-        for conversation, part in estimate.influence.items():
-            influence[conversation] += weight * part
-    log_value = sum(weight * estimate.log_value for weight, estimate in weighted)
-    return Estimate(log_value, dict(influence), min(estimate.conversations for _, estimate in weighted))
-
-
-def _speed_at_load(run: LoadRun, objective: Objective) -> Estimate:
+def _speed_at_load(run: LoadRun, objective: Objective, pooled: Estimate | None) -> Estimate:
     # Tokens over latency is the speed of one request. By Little's law, times the streams it is the throughput
     # at full load, with no ramp-up or drain in it. Arrivals fix the throughput, so there it counts alone.
     streams = 1 if objective == "latency" else run.load.concurrency or 1
-    return ratio_of_sums(run, [(streams * max(s.output_tokens, 1), s.e2e_ms / 1000) for s in run.samples])
-
-
-def ratio_of_sums(run: LoadRun, terms: Sequence[tuple[float, float]]) -> Estimate:
-    """`terms` holds a numerator and a denominator for each sample."""
-    above, below = (sum(column) for column in zip(*terms, strict=True))
-    groups = [sample.conversation for sample in run.samples]
-    if len(set(groups)) == 1:
-        # One conversation has no spread of its own, so its requests stand in for conversations.
-        groups = [-1 - position for position in range(len(groups))]
-    influence: defaultdict[int, float] = defaultdict(float)
-    for group, (own_above, own_below) in zip(groups, terms, strict=True):
-        influence[group] += own_above / above - own_below / below
-    return Estimate(math.log(above / below), dict(influence), len(influence))
-
-
-def speed(runs: Sequence[LoadRun], goal: Goal) -> Estimate:
-    """Tokens a second: the weighted geometric mean over the load levels."""
-    total = sum(run.load.weight for run in runs)
-    return combine([(run.load.weight / total, _speed_at_load(run, goal.objective)) for run in runs])
-
-
-def gain(runs: Sequence[LoadRun], reference: Sequence[LoadRun], goal: Goal) -> Estimate:
-    return combine([(1, speed(runs, goal)), (-1, speed(reference, goal))])
-
-
-def paired_gain(runs: Sequence[LoadRun], reference: Sequence[LoadRun], goal: Goal) -> Estimate:
-    """The gain on the prompts that both sides got to."""
-    pairs = [
-        (_keep_shared(run, other), _keep_shared(other, run))
-        for run, other in zip(runs, reference, strict=True)
+    timed = tokens_per_step(run.acceptance) if pooled else None
+    stretch, stepping = (timed.value / pooled.value, _stepping_share(run)) if timed and pooled else (1.0, 0.0)
+    step_ms = [stepping * (s.e2e_ms - s.ttft_ms) for s in run.samples]
+    terms = [
+        (s.conversation, streams * max(s.output_tokens, 1), (s.e2e_ms + (stretch - 1) * own) / 1000)
+        for s, own in zip(run.samples, step_ms, strict=True)
     ]
-    return gain([run for run, _ in pairs], [other for _, other in pairs], goal)
+    estimate = ratio_of_sums(terms)
+    if not (timed and pooled):
+        return estimate
+    share = stretch * sum(step_ms) / 1000 / sum(seconds for *_, seconds in terms)
+    return replace(combine([(1, estimate), (share, pooled), (-share, timed)]), log_value=estimate.log_value)
 
 
-def _keep_shared(run: LoadRun, other: LoadRun) -> LoadRun:
+def _stepping_share(run: LoadRun) -> float:
+    """The share of decoding that goes on steps. In the rest a reply waits for other requests' prefills."""
+    decode_ms, step = sum(s.e2e_ms - s.ttft_ms for s in run.samples), step_time_ms(run)
+    prefill_ms = sum(max(s.ttft_ms - _STEPS_IN_TTFT * step, 0) for s in run.samples)
+    return max(0.0, 1 - (requests_in_flight(run) - 1) * prefill_ms / decode_ms) if decode_ms else 0.0
+
+
+def over_loads(runs: Sequence[LoadRun], estimates: Sequence[Estimate]) -> Estimate:
+    """The weighted geometric mean."""
+    total = sum(run.load.weight for run in runs)
+    return combine([(run.load.weight / total, each) for run, each in zip(runs, estimates, strict=True)])
+
+
+def speed(runs: Sequence[LoadRun], goal: Goal, pooled: Pooled | None = None) -> Estimate:
+    """Tokens a second over all loads. Without `pooled` it is a plain count of tokens over time."""
+    at_loads = [_speed_at_load(run, goal.objective, pooled.get(run.load) if pooled else None) for run in runs]
+    return over_loads(runs, at_loads)
+
+
+def gain(
+    runs: Sequence[LoadRun],
+    reference: Sequence[LoadRun],
+    goal: Goal,
+    pooled: Pooled | None = None,
+    reference_pooled: Pooled | None = None,
+) -> Estimate:
+    """On all requests, or on those that both sides got to, whichever is more precise."""
+
+    def on(own: Sequence[LoadRun], other: Sequence[LoadRun]) -> Estimate:
+        return combine([(1, speed(own, goal, pooled)), (-1, speed(other, goal, reference_pooled))])
+
+    whole = on(runs, reference)
+    if all(len(run.samples) == len(other.samples) for run, other in zip(runs, reference, strict=True)):
+        return whole
+    shared = on(list(map(shared_with, runs, reference)), list(map(shared_with, reference, runs)))
+    return min(whole, shared, key=lambda estimate: estimate.margin(0.95))
+
+
+def shared_with(run: LoadRun, other: LoadRun) -> LoadRun:
+    """The part of `run` whose requests `other` has too, or all of it if there is no such part."""
     shared = {(sample.conversation, sample.turn) for sample in other.samples}
-    kept = tuple(sample for sample in run.samples if (sample.conversation, sample.turn) in shared)
-    return replace(run, samples=kept or run.samples)
+    kept = [at for at, sample in enumerate(run.samples) if (sample.conversation, sample.turn) in shared]
+    return keep(run, kept) if kept else run
 
 
-def interval(pairs: Sequence[Estimate]) -> Ratio:
-    """The mean gain of one or more pairs of launches, with noise from prompts and from launches."""
-    mean = combine([(1 / len(pairs), pair) for pair in pairs])
-    pair_noise = math.sqrt(2) * LAUNCH_NOISE
-    if len(pairs) > 1:
-        scatter = np.var([pair.log_value for pair in pairs], ddof=1) - np.mean([p.error**2 for p in pairs])
-        pair_noise = math.sqrt(max(pair_noise**2, float(scatter)))
-    margin = mean.margin(pair_noise / math.sqrt(len(pairs)))
-    return Ratio(mean.value, mean.value * math.exp(-margin), mean.value * math.exp(margin))
+def keep(run: LoadRun, positions: Sequence[int]) -> LoadRun:
+    acceptance = tuple(run.acceptance[at] for at in positions) if run.acceptance else ()
+    return replace(run, samples=tuple(run.samples[at] for at in positions), acceptance=acceptance)
+
+
+def steps_of(run: LoadRun) -> list[float]:
+    """Each sample's decode steps. Where replies do not tell theirs, the server's counters give a mean."""
+    if run.acceptance:
+        return [reply.steps for reply in run.acceptance]
+    counters = run.counters
+    per_token = (
+        decode_steps(counters) / max(counters.generated - counters.requests, 1) if counters.drafts else 1
+    )
+    return [per_token * max(sample.output_tokens - 1, 0) for sample in run.samples]
+
+
+def step_time_ms(run: LoadRun) -> float:
+    """A decode step as requests see it, with its share of the waits for other requests' prefills."""
+    return sum(s.e2e_ms - s.ttft_ms for s in run.samples) / max(sum(steps_of(run)), 1)
+
+
+def log_pace(runs: Sequence[LoadRun]) -> float:
+    """How fast a launch ran, in steps, so that launches on different prompts can be compared."""
+
+    def at_load(run: LoadRun) -> float:
+        # Under arrivals the queue magnifies a slow step, and a reply of one token has no step.
+        if run.load.concurrency and (step := step_time_ms(run)) > 0:
+            return -math.log(step)
+        return math.log((sum(steps_of(run)) + len(run.samples)) / sum(s.e2e_ms for s in run.samples))
+
+    return fmean(list(map(at_load, runs)), [run.load.weight for run in runs])
 
 
 def throughput(run: LoadRun) -> float:
     """Output tokens a second."""
     if run.load.request_rate is None:
-        return _speed_at_load(run, "throughput").value
+        return _speed_at_load(run, "throughput", None).value
     ends = [sample.due_s + sample.e2e_ms / 1000 for sample in run.samples]
     rate = run.load.request_rate
     if run.overloaded and max(ends) > min(ends):

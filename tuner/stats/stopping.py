@@ -1,41 +1,36 @@
-"""When a load level has been measured enough."""
+"""When a load, or a burst, has been measured enough."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
 import numpy as np
 
 from spectune.core.goal import Goal
-from spectune.core.measurement import LoadRun
+from spectune.core.measurement import LoadRun, ReplySteps
 from spectune.profiles.profile import Load
-from spectune.stats.limits import requests_to_judge
-from spectune.stats.speed import interval, latencies_ms, paired_gain, speed
+from spectune.stats.acceptance import tokens_per_step
+from spectune.stats.disturbance import without_stalls
+from spectune.stats.estimate import Estimate
+from spectune.stats.limits import good_share, requests_to_judge
+from spectune.stats.speed import gain, latencies_ms, shared_with, speed, steps_of
 
 #: Broken tool calls and JSON are counted, and a count needs more replies than a speed does.
 STRUCTURED_REQUESTS = 48
-# Below 1, because a candidate is looked at again and again, and each look can be unlucky.
-_LOSING_RATIO = 0.98
+#: Ends a load or a burst that does not reach its precision, as on a machine that is never still.
+MOST_SECONDS = 120.0
+_USUAL_REQUESTS = 8
+_USUAL_ARRIVALS = 48
+_USUAL_STEPS = 200
+# Well below 1, because a candidate is looked at again and again, and no two launches run alike.
+LOSING_RATIO = 0.93
 
 
 class Stop(Enum):
     ENOUGH = auto()
     LOST = auto()
     OVERLOADED = auto()
-
-
-@dataclass(frozen=True)
-class Effort:
-    #: The relative standard error at which measuring stops.
-    precision: float
-    #: Measuring a load stops after this share of the launch's own time, or `least_seconds` if that is more.
-    launch_share: float
-    least_seconds: float
-    may_prune: bool
-
-
-SEARCH = Effort(precision=0.03, launch_share=0.4, least_seconds=15, may_prune=True)
-CONFIRMATION = Effort(precision=0.015, launch_share=0.8, least_seconds=30, may_prune=False)
 
 
 def fewest_requests(load: Load) -> int:
@@ -45,13 +40,15 @@ def fewest_requests(load: Load) -> int:
 @dataclass(frozen=True)
 class StopRule:
     goal: Goal
-    effort: Effort
-    seconds: float
+    #: The relative standard error at which measuring stops.
+    precision: float
     distinct_requests: int
-    #: The same load as measured on the launch to beat.
+    seconds: float = MOST_SECONDS
+    #: The same load as measured on the launch to beat or, in a pair, on the one that went first.
     rival: LoadRun | None = None
-    #: False for the baseline: it varies so little by prompt that its count is no guide for a drafter's.
-    rival_speculates: bool = False
+    is_pair: bool = False
+    #: Whether a burst follows, which leaves only the prefill and the step time to this load.
+    burst_follows: bool = False
 
     def __call__(self, run: LoadRun, elapsed_s: float) -> Stop | None:
         """Judge the requests sent first, all finished, so that short replies are not favoured."""
@@ -60,28 +57,50 @@ class StopRule:
             return None
         if run.load.request_rate and is_queue_growing(run):
             return Stop.OVERLOADED
-        if self.rival and not self.effort.may_prune:
-            # The second of a confirming pair runs the very requests of the first.
-            return Stop.ENOUGH if count >= len(self.rival.samples) else None
         if run.load.request_rate and not _spans_enough(run):
             return None
-        versus = paired_gain([run], [self.rival], self.goal) if self.rival else None
-        if versus and interval([versus]).high < _LOSING_RATIO:
+        if self.is_pair and self.rival and count < len(self.rival.samples):
+            return None
+        # A stall is for a retake to mend. More requests would only dilute it.
+        steady = without_stalls(run)
+        if self.rival and not self.is_pair and self._has_lost(steady, self.rival):
             return Stop.LOST
         if elapsed_s >= self.seconds:
             return Stop.ENOUGH
         if count < self._usual_requests(run):
             return None
-        settled = count >= self.distinct_requests or speed([run], self.goal).error <= self.effort.precision
-        if self.rival and versus and self.rival_speculates:
-            settled |= count >= len(self.rival.samples) or versus.error <= self.effort.precision / 3
-        return Stop.ENOUGH if settled else None
+        if count >= self.distinct_requests:
+            return Stop.ENOUGH
+        return Stop.ENOUGH if sum(steps_of(run)) >= _USUAL_STEPS and self._is_precise(steady) else None
+
+    def _has_lost(self, run: LoadRun, rival: LoadRun) -> bool:
+        best_case = gain([shared_with(run, rival)], [shared_with(rival, run)], self.goal).interval(0.95).high
+        # A slower candidate can still have more goodput, if more of its requests are within the limits.
+        to_beat = good_share(rival, self.goal) if self.goal.objective == "goodput" else 1.0
+        return best_case < LOSING_RATIO * to_beat
+
+    def _is_precise(self, run: LoadRun) -> bool:
+        own = tokens_per_step(run.acceptance) if self.burst_follows else None
+        known = {run.load: Estimate(own.log_value, {})} if own else None
+        if speed([run], self.goal, known).error <= self.precision:
+            return True
+        # What both sides share, such as a long prompt's prefill, leaves their ratio alone.
+        return self.rival is not None and gain([run], [self.rival], self.goal, known).error <= self.precision
 
     def _usual_requests(self, run: LoadRun) -> int:
         for_limits = map(requests_to_judge, self.goal.limits)
         structured = any(sample.well_formed is not None for sample in run.samples)
-        for_load = 3 * run.load.concurrency if run.load.concurrency else 48
-        return max(12, for_load, STRUCTURED_REQUESTS * structured, *for_limits)
+        usual = _USUAL_ARRIVALS if run.load.request_rate else _USUAL_REQUESTS
+        return max(usual, STRUCTURED_REQUESTS * structured, *for_limits)
+
+
+def replies_wanted(known: Sequence[ReplySteps], precision: float) -> int:
+    """How many more distinct replies a burst should make, for tokens per step to reach the precision."""
+    estimate = tokens_per_step(known)
+    if estimate is None:
+        return 0
+    distinct = len({(reply.conversation, reply.turn) for reply in known})
+    return max(0, math.ceil(distinct * (estimate.error / precision) ** 2) - distinct)
 
 
 def _service_s(run: LoadRun) -> float:

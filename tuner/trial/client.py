@@ -11,6 +11,7 @@ from typing import Any
 
 import aiohttp
 
+from spectune.core.causes import Cause
 from spectune.core.measurement import RefusedError, TrialError
 from spectune.profiles.messages import text_of
 from spectune.profiles.profile import Request
@@ -62,7 +63,7 @@ class Client:
                 await _raise_for_status(response)
                 return await response.text()
         except TimeoutError:
-            raise TrialError("stalled", f"{path} did not answer in {self.timeout_s:g} s") from None
+            raise TrialError(Cause.STALLED, f"{path} did not answer in {self.timeout_s:g} s") from None
 
     async def get(self, path: str) -> str:
         return await self._fetch("GET", path)
@@ -111,7 +112,9 @@ class Client:
                         del received[:-_TAIL_BYTES]
                     timing.last_byte = now
         except aiohttp.ClientError as error:
-            raise TrialError("failed_requests", f"the connection broke ({type(error).__name__})") from error
+            raise TrialError(
+                Cause.FAILED_REQUESTS, f"the connection broke ({type(error).__name__})"
+            ) from error
         return parse_reply(bytes(received) if read else b"\n".join(received.rsplit(b"\n\n", 5)[-5:]))
 
 
@@ -127,4 +130,4 @@ async def _raise_for_status(response: aiohttp.ClientResponse) -> None:
     text = await response.text(errors="replace")
     message = error_message(json.loads(text)) if response.content_type == "application/json" else text
     kind = RefusedError if response.status == 400 else TrialError
-    raise kind("failed_requests", f"HTTP {response.status}: {message}")
+    raise kind(Cause.FAILED_REQUESTS, f"HTTP {response.status}: {message}")

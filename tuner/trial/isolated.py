@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from spectune.core.causes import Cause
 from spectune.core.measurement import Failure, Measurement
 from spectune.trial.run import TrialSpec
 
@@ -37,7 +38,9 @@ class TrialProcess:
             while not isinstance(event := pickle.load(stdout), Measurement):
                 yield event
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
-            event = Measurement(failure=Failure("worker_lost", "the process that ran the trial ended early"))
+            event = Measurement(
+                failure=Failure(Cause.WORKER_LOST, "the process that ran the trial ended early")
+            )
         finally:
             self.abandon()
             stdout.read()

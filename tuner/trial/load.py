@@ -8,6 +8,7 @@ from collections.abc import Callable, Coroutine, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from spectune.core.causes import Cause
 from spectune.core.measurement import Counters, LoadRun, Refusal, RefusedError, Sample, TrialError
 from spectune.engine import metrics
 from spectune.profiles.profile import Load
@@ -97,7 +98,7 @@ class LoadDriver:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
         if not self._samples:
-            raise TrialError("overloaded", f"{MOST_IN_FLIGHT} requests piled up at {self._load.label}")
+            raise TrialError(Cause.OVERLOADED, f"{MOST_IN_FLIGHT} requests piled up at {self._load.label}")
         counters = add(await self._settled_counters(), self._first_counters, sign=-1)
         run = LoadRun(
             self._load,
@@ -132,7 +133,7 @@ class LoadDriver:
             now = time.perf_counter()
             self._late_s += now - asleep - _TICK_S
             if any(now - timing.last_byte > self._stall_s for timing in self._in_flight):
-                raise TrialError("stalled", f"a stream sent nothing for {self._stall_s:g} s")
+                raise TrialError(Cause.STALLED, f"a stream sent nothing for {self._stall_s:g} s")
 
     async def _begin(self) -> None:
         for call in self._feed.primers:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from spectune.core.causes import Cause
 from spectune.core.measurement import Counters, TrialError
 from spectune.engine.metrics import parse_drafting
 
@@ -36,7 +37,7 @@ def _events(stream: bytes) -> Iterator[dict[str, Any]]:
             try:
                 yield json.loads(line[6:])
             except ValueError as error:
-                raise TrialError("failed_requests", "the stream held a broken event") from error
+                raise TrialError(Cause.FAILED_REQUESTS, "the stream held a broken event") from error
 
 
 def parse_reply(stream: bytes) -> Reply:
@@ -45,14 +46,14 @@ def parse_reply(stream: bytes) -> Reply:
     usage = None
     for event in _events(stream):
         if "error" in event:
-            raise TrialError("failed_requests", f"the stream ended in an error: {error_message(event)}")
+            raise TrialError(Cause.FAILED_REQUESTS, f"the stream ended in an error: {error_message(event)}")
         if event.get("usage"):
             usage, reply.drafting = event["usage"], parse_drafting(event)
         reply.prompt_token_ids = event.get("prompt_token_ids") or reply.prompt_token_ids
         for choice in event.get("choices", ()):
             _add_choice(reply, choice)
     if usage is None or reply.finish_reason in (None, "error", "abort"):
-        raise TrialError("failed_requests", "the stream ended before the reply did")
+        raise TrialError(Cause.FAILED_REQUESTS, "the stream ended before the reply did")
     reply.prompt_tokens, reply.output_tokens = usage["prompt_tokens"], usage["completion_tokens"]
     return reply
 

@@ -14,6 +14,8 @@ from typing import Any, Literal
 
 import aiohttp
 
+from spectune.core.causes import Cause
+from spectune.core.effort import Effort
 from spectune.core.goal import Goal
 from spectune.core.measurement import Failure, LoadRun, Measurement, TrialError
 from spectune.engine import server_log
@@ -21,7 +23,7 @@ from spectune.engine.gpus import wait_for_memory
 from spectune.engine.server import Server, ServerSpec
 from spectune.engine.smi import Gpu
 from spectune.profiles.profile import Load
-from spectune.stats.stopping import Effort, StopRule
+from spectune.stats.stopping import StopRule
 from spectune.trial.client import Client, open_session
 from spectune.trial.context import find_tight_requests, has_chat_template
 from spectune.trial.load import Exchange, LoadDriver
@@ -73,7 +75,7 @@ async def run_trial(spec: TrialSpec, log: Path, on_phase: Callable[[str], None])
     for _ in range(_PORT_ATTEMPTS):
         with tempfile.TemporaryDirectory(prefix="spectune-") as scratch:
             measurement = await _Trial(spec, on_phase, deadline).run(Path(scratch), log)
-        if measurement.failure is None or measurement.failure.cause != "port_taken":
+        if measurement.failure is None or measurement.failure.cause != Cause.PORT_TAKEN:
             break
     return measurement
 
@@ -125,15 +127,15 @@ class _Trial:
                 async with asyncio.timeout(work_s if math.isfinite(work_s) else None):
                     return await _unless(server.watch(), self._measure(server, client))
             except TimeoutError:
-                return Failure("out_of_time", "the budget ran out")
+                return Failure(Cause.OUT_OF_TIME, "the budget ran out")
             except _SERVER_ERRORS as error:
                 failure = (
                     error.failure
                     if isinstance(error, TrialError)
-                    else Failure("failed_requests", repr(error))
+                    else Failure(Cause.FAILED_REQUESTS, repr(error))
                 )
                 if self._phase != "launch" and await _has_died(server, client):
-                    return Failure("crash_under_load", failure.detail)
+                    return Failure(Cause.CRASH_UNDER_LOAD, failure.detail)
                 return failure
 
     async def _measure(self, server: Server, client: Client) -> None:
@@ -183,7 +185,7 @@ class _Trial:
             try:
                 return await driver.run()
             except TrialError as error:
-                may_repeat = error.failure.cause == "stalled" and (
+                may_repeat = error.failure.cause == Cause.STALLED and (
                     spec.may_replay or self._phase == "warm-up"
                 )
                 if not (may_repeat and await server.outlast_build(spec.start_timeout_s)):
@@ -197,7 +199,7 @@ class _Trial:
             self._measurement.tight_requests, tight = found, tuple(found)
         pools = [fit(pool, tight) for pool in spec.pools]
         if not all(pools):
-            raise TrialError("prompts_too_long", f"no prompt fits in a context of {max_model_len} tokens")
+            raise TrialError(Cause.PROMPTS_TOO_LONG, f"no prompt fits in a context of {max_model_len} tokens")
         return fit(spec.warm_up, tight) or pools[0], pools
 
     def _stop_rule(self, level: int, pool: Pool) -> StopRule:
@@ -240,7 +242,7 @@ class _Trial:
 
     async def _words_for(self, error: Exception, server: Server) -> str:
         await asyncio.sleep(_REPORT_LAG_S)
-        return self._without_prompts(server.explain(Failure("failed_requests", str(error))).detail)
+        return self._without_prompts(server.explain(Failure(Cause.FAILED_REQUESTS, str(error))).detail)
 
     def _without_prompts(self, message: str) -> str:
         # A server that never started has seen no prompt, though its error may share words with one.

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
+from spectune.core.causes import Cause
 from spectune.core.measurement import ReplyScore, TrialError
 from spectune.profiles.profile import Request
 from spectune.trial.client import Client, Timing
@@ -45,7 +46,7 @@ async def score_replies(
         and 0 < len(exchange.reply.token_ids) == exchange.reply.output_tokens
     ]
     if not usable:
-        raise TrialError("unchecked", "the server returned no token ids")
+        raise TrialError(Cause.FAILED_REQUESTS, "the server returned no token ids")
     # A prompt that has to be shortened makes for a blunter check, so such replies come last.
     whole = [exchange for exchange in usable if exchange.reply.prompt_tokens <= _LONGEST_PROMPT]
     chosen = whole if len(whole) >= _FEWEST_REPLIES else usable
@@ -70,7 +71,7 @@ async def _score(
     body = {"prompt": tokens, "max_tokens": 1, "temperature": 0, "prompt_logprobs": 1}
     rows = (await client.post("/v1/completions", body))["choices"][0].get("prompt_logprobs")
     if not rows or len(rows) != len(tokens):
-        raise TrialError("unchecked", "the server returned no prompt log-probabilities")
+        raise TrialError(Cause.FAILED_REQUESTS, "the server returned no prompt log-probabilities")
 
     # The first token has no log-probability.
     chosen = [_logprob(row[str(token)]) for token, row in zip(tokens[1:], rows[1:], strict=True)]
@@ -109,5 +110,5 @@ async def sample_probes(client: Client, pool: Pool) -> list[Exchange]:
     try:
         replies = await asyncio.wait_for(asyncio.gather(*streams), client.timeout_s)
     except TimeoutError:
-        raise TrialError("stalled", "sampled replies did not finish") from None
+        raise TrialError(Cause.STALLED, "sampled replies did not finish") from None
     return [Exchange(call, reply) for call, reply in zip(calls, replies, strict=True)]

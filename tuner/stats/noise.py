@@ -1,0 +1,52 @@
+"""The noise between launches, as measured, and the intervals that follow from it."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from spectune.stats.estimate import t_quantile
+
+#: The most pairs of launches that one run makes.
+MOST_PAIRS = 8
+#: An interval is looked at after every pair. At this level each, all eight hold in 95% of studies.
+_LEVEL_OF_A_LOOK = 0.99
+_FEWEST_TO_SCATTER = 3
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The relative standard deviation of the ratio between two launches."""
+
+    deviation: float
+    degrees: int
+
+    def margin(self, level: float, pairs: int = 1) -> float:
+        return t_quantile(self.degrees, level) * self.deviation / math.sqrt(pairs)
+
+
+def _scatter(groups: Iterable[Sequence[float]], scale: float) -> Noise | None:
+    squares, degrees = 0.0, 0
+    for values in filter(None, groups):
+        mean = sum(values) / len(values)
+        squares += sum((value - mean) ** 2 for value in values)
+        degrees += len(values) - 1
+    return Noise(scale * math.sqrt(squares / degrees), degrees) if degrees else None
+
+
+def noise_of_repeats(log_paces: Iterable[Sequence[float]]) -> Noise | None:
+    """From each config's separate launches. None until some config has had two."""
+    return _scatter(log_paces, math.sqrt(2))
+
+
+def level_after(pairs: int) -> float:
+    """Running the command again allows more looks, so they grow stricter."""
+    return 1 - (1 - _LEVEL_OF_A_LOOK) * min(1.0, MOST_PAIRS / pairs) ** 2
+
+
+def noise_of_pairs(log_gains: Sequence[float], repeats: Noise) -> Noise:
+    """Repeats also hold the drift and the differences between GPUs that a pair cancels.
+
+    The pairs' own scatter is free of those, but has fewer degrees of freedom. So the tighter one counts.
+    """
+    own = _scatter([log_gains], 1) if len(log_gains) >= _FEWEST_TO_SCATTER else None
+    return min(repeats, own or repeats, key=lambda noise: noise.margin(_LEVEL_OF_A_LOOK))
