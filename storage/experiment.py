@@ -1,8 +1,9 @@
 """Reading and writing the launches of one experiment, as plain data."""
 
+import copy
 import json
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,10 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 from spectune.storage.database import explaining_errors
-from spectune.storage.tables import ExperimentRow, LaunchRow, SampleRow
+from spectune.storage.tables import BURST_LEVEL, AcceptanceRow, ExperimentRow, LaunchRow, SampleRow
+
+#: The lists in a measurement whose items get rows of their own.
+_TABLES: Mapping[str, type[SampleRow | AcceptanceRow]] = {"samples": SampleRow, "acceptance": AcceptanceRow}
 
 
 @dataclass(frozen=True)
@@ -23,42 +27,46 @@ class Experiment:
     earlier_conditions: Mapping[str, Any] | None
 
     def add_launch(self, launch: Mapping[str, Any]) -> None:
-        """Store `number`, `stage`, `candidate` and `measurement`, whose samples get rows of their own."""
-        runs = launch["measurement"]["runs"]
-        summary = {**launch["measurement"], "runs": [{**run, "samples": []} for run in runs]}
+        """Store `number`, `stage`, `candidate`, `place` and `measurement`."""
+        summary, items = copy.deepcopy(launch["measurement"]), defaultdict(list)
+        for part, name, level in _lists_in(summary):
+            items[name] += [{"load_level": level, "position": n, **item} for n, item in enumerate(part[name])]
+            part[name] = []
         row = LaunchRow(**{**launch, "measurement": summary}, experiment_id=self.id, forgotten=False)
         with explaining_errors(self.engine.url), Session(self.engine) as session, session.begin():
             session.add(row)
             session.flush()
-            samples = [
-                {"launch_id": row.id, "load_level": level, "position": position, **sample}
-                for level, run in enumerate(runs)
-                for position, sample in enumerate(run["samples"])
-            ]
-            if samples:
-                session.execute(sa.insert(SampleRow), samples)
+            for name, table in _TABLES.items():
+                if items[name]:
+                    session.execute(sa.insert(table), [{"launch_id": row.id, **item} for item in items[name]])
 
     def launches(self) -> list[dict[str, Any]]:
         """What `add_launch` was given, in the order that the launches finished, less the forgotten."""
         remembered = (LaunchRow.experiment_id == self.id) & ~LaunchRow.forgotten
-        samples = defaultdict(list)
+        items = defaultdict(list)
         with explaining_errors(self.engine.url), Session(self.engine) as session:
-            query = (
-                sa.select(SampleRow.__table__).join(LaunchRow).where(remembered).order_by(SampleRow.position)
-            )
-            for sample in session.execute(query).mappings():
-                samples[sample["launch_id"], sample["load_level"]].append(dict(sample))
             rows = session.scalars(sa.select(LaunchRow).where(remembered).order_by(LaunchRow.id)).all()
+            for name, table in _TABLES.items():
+                query = sa.select(table.__table__).join(LaunchRow).where(remembered).order_by(table.position)
+                for item in map(dict, session.execute(query).mappings()):
+                    del item["position"]
+                    items[item.pop("launch_id"), name, item.pop("load_level")].append(item)
         for row in rows:
-            for level, run in enumerate(row.measurement["runs"]):
-                run["samples"] = samples[row.id, level]
-        names = ("number", "stage", "candidate", "measurement")
+            for part, name, level in _lists_in(row.measurement):
+                part[name] = items[row.id, name, level]
+        names = ("number", "stage", "candidate", "measurement", "place")
         return [{name: getattr(row, name) for name in names} for row in rows]
 
     def forget(self, numbers: Collection[int]) -> None:
         chosen = (LaunchRow.experiment_id == self.id) & LaunchRow.number.in_(numbers)
         with explaining_errors(self.engine.url), self.engine.begin() as connection:
             connection.execute(sa.update(LaunchRow).where(chosen).values(forgotten=True))
+
+
+def _lists_in(measurement: Mapping[str, Any]) -> Iterator[tuple[dict[str, Any], str, int]]:
+    """Each list that has a table: what holds it, its name there, and its load level."""
+    for level, part in [*enumerate(measurement["runs"]), (BURST_LEVEL, measurement.get("burst", {}))]:
+        yield from ((part, name, level) for name in _TABLES if name in part)
 
 
 def open_experiment(engine: sa.Engine, owner: str, conditions: Mapping[str, Any]) -> Experiment:

@@ -7,6 +7,8 @@ from sqlalchemy import JSON, DateTime, ForeignKey, Text, UniqueConstraint, func
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 VERSION_TABLE = "spectune_alembic_version"
+#: Stands for the load level of replies that were made in a burst.
+BURST_LEVEL = -1
 
 
 class Base(DeclarativeBase):
@@ -34,7 +36,9 @@ class LaunchRow(Base):
     number: Mapped[int]
     stage: Mapped[str] = mapped_column(Text)
     candidate: Mapped[dict[str, Any]] = mapped_column(JSON)
-    #: Everything measured but the samples.
+    #: Names the GPUs that it ran on.
+    place: Mapped[str] = mapped_column(Text, server_default="")
+    #: Everything measured but the samples and the acceptance of each reply.
     measurement: Mapped[dict[str, Any]] = mapped_column(JSON)
     #: Kept on record, but no longer held against its candidate.
     forgotten: Mapped[bool]
@@ -60,3 +64,17 @@ class SampleRow(Base):
     cut_short: Mapped[bool]
     looping: Mapped[bool | None]
     well_formed: Mapped[bool | None]
+
+
+class AcceptanceRow(Base):
+    """The tokens of one reply after its first, and the steps that they took."""
+
+    __tablename__ = "spectune_acceptance"
+
+    launch_id: Mapped[int] = mapped_column(ForeignKey("spectune_launches.id"), primary_key=True)
+    load_level: Mapped[int] = mapped_column(primary_key=True)
+    position: Mapped[int] = mapped_column(primary_key=True)
+    conversation: Mapped[int]
+    turn: Mapped[int]
+    tokens: Mapped[int]
+    steps: Mapped[int]

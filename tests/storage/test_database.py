@@ -10,6 +10,7 @@ from spectune.storage.database import open_engine, open_optuna_storage, sqlite_u
 from spectune.storage.errors import StorageError
 from spectune.storage.experiment import open_experiment
 from spectune.storage.tables import Base
+from tests.storage.round_trip import check_round_trip
 
 
 @pytest.fixture
@@ -30,12 +31,16 @@ def test_migrations_build_the_tables_beside_optunas(url, tmp_path):
 
 def test_experiments_are_kept_apart_by_conditions_and_owner(url):
     engine = open_engine(url)
-    launch = {"number": 4, "stage": "search", "candidate": {}, "measurement": {"runs": []}}
+    launch = {"number": 4, "stage": "search", "candidate": {}, "measurement": {"runs": []}, "place": ""}
     open_experiment(engine, "", {"version": (1, 2)}).add_launch(launch)
     assert open_experiment(engine, "", {"version": (1, 2)}).launches() == [launch]
     other = open_experiment(engine, "", {"version": 3})
     assert (other.launches(), other.next_number, other.earlier_conditions) == ([], 5, {"version": [1, 2]})
     assert open_experiment(engine, "someone else", {"version": (1, 2)}).launches() == []
+
+
+def test_a_launch_comes_back_whole_and_its_acceptance_has_a_table(url):
+    check_round_trip(url)
 
 
 def test_a_newer_database_is_refused(url):
