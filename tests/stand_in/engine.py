@@ -59,7 +59,7 @@ class Engine:
                     yield (done := await job.progress.get())
                 return
             self._admit(job)
-            step_s = scenario.step_ms / 1000
+            step_s = scenario.step_ms / 1000 * self.launch.slowdown
             while job.done < job.total:
                 count = 1
                 if scenario.mode == "paced":
@@ -89,8 +89,8 @@ class Engine:
             length = self.launch.length_at(len(self.running))
             matches = {job: self._has_match(job) for job in self.running}
             drafts = {job: length if self._has_draft(job, matches[job]) else 0 for job in self.running}
-            clock += scenario.step_s(behaviour, sum(drafts.values()) / len(drafts), len(drafts))
-            clock += prefilled * scenario.prefill_ms_per_1000_tokens / 1e6
+            step_s = scenario.step_s(behaviour, sum(drafts.values()) / len(drafts), len(drafts))
+            clock += (step_s + prefilled * scenario.prefill_ms_per_1000_tokens / 1e6) * self.launch.slowdown
             await asyncio.sleep(clock - time.monotonic())
             for job in self.running:
                 self._emit(job, 1 + self._verify(job, drafts[job], matches[job]))

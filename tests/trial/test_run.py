@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from spectune.core.candidate import BASELINE, Candidate
+from spectune.core.effort import Effort
 from spectune.core.goal import Goal
 from spectune.core.launch import Launch
 from spectune.decide.judging import judge
@@ -15,9 +16,8 @@ from spectune.engine.server import ServerSpec
 from spectune.planning.deployment import REPLY_METRICS
 from spectune.profiles.profile import Load, Request
 from spectune.search_spaces.drafter import Drafter
-from spectune.stats.counters import acceptance_per_position
+from spectune.stats.counters import acceptance_per_position, drafted_share
 from spectune.stats.speed import throughput
-from spectune.stats.stopping import SEARCH
 from spectune.trial.isolated import TrialProcess
 from spectune.trial.run import TrialSpec
 from tests.stand_in.scenario import COMMAND, Behaviour
@@ -49,7 +49,7 @@ def start(study, candidate=NGRAM, load=None, prompts=None, flags=None, patience_
     env = {name: study.env[name] for name in ("STAND_IN_SCENARIO", "XDG_CACHE_HOME")}
     server = ServerSpec(tuple(shlex.split(COMMAND)), render_config(config), env, patience_s=patience_s)
     pools = (prompts or pool(range(60), KINDS),)
-    spec = TrialSpec(server, (load or Load(4),), pool([900, 901]), pools, Goal(), SEARCH, 1.0, 60, 60)
+    spec = TrialSpec(server, (load or Load(4),), pool([900, 901]), pools, Goal(), Effort(), 1.0, 60, 60)
     return TrialProcess(replace(spec, **changes), study.root / "server.log")
 
 
@@ -61,7 +61,7 @@ def measure(study, *arguments, **options):
 
 @pytest.fixture(scope="module")
 def baseline(tmp_path_factory):
-    return measure(Study(tmp_path_factory.mktemp("baseline")), BASELINE)
+    return Launch(0, "search", BASELINE, measure(Study(tmp_path_factory.mktemp("baseline")), BASELINE))
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def baseline(tmp_path_factory):
 def test_each_fault_is_named(study, baseline, fault, status, cause, decisive):
     study.set_scenario(Behaviour("ngram", fault=fault))
     timeouts = {"hang_at_start": {"start_timeout_s": 3}, "stall": {"stall_timeout_s": 2}}.get(fault, {})
-    judged = judge(Launch(1, "search", NGRAM, measure(study, **timeouts)), [baseline])
+    judged = judge(Launch(1, "search", NGRAM, measure(study, **timeouts)), baseline)
     assert (judged.status, judged.fault.cause) == (status, cause)
     assert decisive in judged.reason
     assert "private matter" not in judged.reason
@@ -106,7 +106,7 @@ def test_each_fault_is_named(study, baseline, fault, status, cause, decisive):
 )
 def test_troubles_that_are_not_the_candidates_do_not_count_against_it(study, baseline, fault, check):
     study.set_scenario(Behaviour("ngram", fault=fault))
-    judged = judge(Launch(1, "search", NGRAM, measure(study)), [baseline])
+    judged = judge(Launch(1, "search", NGRAM, measure(study)), baseline)
     assert (judged.status, judged.output_check) == ("complete", check)
     scoring_error = judged.launch.measurement.scoring_error or ""
     assert ("HIP out of memory" in scoring_error) == (fault == "scoring_crashes")
@@ -126,17 +126,17 @@ def test_a_server_that_ignores_sigterm_is_killed_within_the_time_left(study):
 
 
 @pytest.mark.parametrize(
-    ("version", "drafted_share", "rates"),
+    ("version", "share", "rates"),
     [("0.32.0", 0.5, [0.8, 0.64, 0.51]), ("0.36.0", 1, [0.4, 0.32, 0.26])],
 )
-def test_acceptance_and_the_log_are_read_on_each_runner(study, version, drafted_share, rates):
+def test_acceptance_and_the_log_are_read_on_each_runner(study, version, share, rates):
     study.set_scenario(
         Behaviour("ngram", acceptance=0.8, drafted_share=0.5), reply_tokens=100, version=version
     )
     measurement = measure(study, prompts=pool(range(60)))
     counters = measurement.runs[0].counters
     assert acceptance_per_position(counters) == pytest.approx(rates, abs=0.1)
-    assert drafted_share(counters) == pytest.approx(drafted_share, abs=0.1)
+    assert drafted_share(counters) == pytest.approx(share, abs=0.1)
     assert (measurement.kv_cache_tokens, measurement.attention_backends) == (400_000, ["TRITON_ATTN"])
     assert measurement.seconds.keys() == {"launch", "warm-up", "measure", "check", "stop"}
 
@@ -193,7 +193,7 @@ def lock(tmp_path):
 def test_a_stale_lock_is_named_and_left_where_it_is(study, lock, fault):
     lock.touch()
     study.set_scenario(Behaviour("ngram", fault=fault), aiter_lock=lock)
-    judged = judge(Launch(1, "search", NGRAM, measure(study, patience_s=0.4)), [])
+    judged = judge(Launch(1, "search", NGRAM, measure(study, patience_s=0.4)))
     assert judged.fault.cause == "stale_lock"
     assert f"{lock}. Delete that file" in judged.reason
     assert lock.exists()

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from spectune.core.causes import Cause
-from spectune.core.measurement import Counters, LoadRun, Refusal, RefusedError, Sample, TrialError
+from spectune.core.measurement import Counters, LoadRun, Refusal, RefusedError, ReplySteps, Sample, TrialError
 from spectune.engine import metrics
 from spectune.profiles.profile import Load
-from spectune.stats.counters import add
+from spectune.stats.counters import add, decode_steps
 from spectune.stats.stopping import Stop
 from spectune.trial.client import Client, Timing
 from spectune.trial.prompts import Call, Feed, Pool, fresh_salt, open_conversations, with_params
@@ -34,6 +34,10 @@ _TICK_S = 0.1
 class Exchange:
     call: Call
     reply: Reply
+
+
+def reply_steps(conversation: int, turn: int, drafting: Counters) -> ReplySteps:
+    return ReplySteps(conversation, turn, max(drafting.generated - 1, 0), decode_steps(drafting))
 
 
 def arrival_gaps(rate: float) -> Iterator[float]:
@@ -80,6 +84,7 @@ class LoadDriver:
         self._samples: list[Sample] = []
         #: The sum over the samples, for as long as each reply has given its own.
         self._drafting: Counters | None = Counters()
+        self._acceptance: list[ReplySteps] = []
         self._next_look = 1
         self._kept: dict[int, Exchange] = {}
         self._late_s = 0.0
@@ -100,17 +105,20 @@ class LoadDriver:
         if not self._samples:
             raise TrialError(Cause.OVERLOADED, f"{MOST_IN_FLIGHT} requests piled up at {self._load.label}")
         counters = add(await self._settled_counters(), self._first_counters, sign=-1)
-        run = LoadRun(
-            self._load,
-            tuple(self._samples),
+        run = replace(
+            self._run_so_far(),
             # The server's counters also hold warm-up replies, replays and replies that were cut off.
-            metrics.with_drafting(counters, self._drafting) if self._drafting else counters,
+            counters=metrics.with_drafting(counters, self._drafting) if self._drafting else counters,
             lost=stop is Stop.LOST,
             overloaded=stop is Stop.OVERLOADED,
             client_saturated=busy_share > 0.85 or self._late_s > 0.25 * wall_s,
             refusals=tuple(dict.fromkeys(self._refusals)),
         )
         return run, [exchange for _, exchange in sorted(self._kept.items())]
+
+    def _run_so_far(self) -> LoadRun:
+        acceptance = tuple(self._acceptance) if self._drafting else ()
+        return LoadRun(self._load, tuple(self._samples), acceptance=acceptance)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
@@ -246,6 +254,8 @@ class LoadDriver:
                 sample, drafting = finished
                 self._samples.append(sample)
                 self._drafting = self._drafting and drafting and add(self._drafting, drafting)
+                if drafting:
+                    self._acceptance.append(reply_steps(sample.conversation, sample.turn, drafting))
             self._settled += 1
             if self._samples and self._settled >= self._most_requests:
                 self._finish(Stop.ENOUGH)
@@ -253,7 +263,7 @@ class LoadDriver:
                 # Looking at geometric steps keeps the rule's total cost linear in the samples.
                 self._next_look = len(self._samples) + max(1, len(self._samples) // 16)
                 elapsed_s = time.perf_counter() - (self._started or 0)
-                if stop := self._rule(LoadRun(self._load, tuple(self._samples)), elapsed_s):
+                if stop := self._rule(self._run_so_far(), elapsed_s):
                     self._finish(stop)
 
     async def _settled_counters(self) -> Counters:

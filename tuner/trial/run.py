@@ -23,7 +23,7 @@ from spectune.engine.gpus import wait_for_memory
 from spectune.engine.server import Server, ServerSpec
 from spectune.engine.smi import Gpu
 from spectune.profiles.profile import Load
-from spectune.stats.stopping import StopRule
+from spectune.stats.stopping import MOST_SECONDS, StopRule
 from spectune.trial.client import Client, open_session
 from spectune.trial.context import find_tight_requests, has_chat_template
 from spectune.trial.load import Exchange, LoadDriver
@@ -54,12 +54,8 @@ class TrialSpec:
     stall_timeout_s: float
     #: The trial is over, its server gone, within this time.
     seconds_left: float = math.inf
-    #: The launch to beat, a run for each load.
-    rival: tuple[LoadRun, ...] = ()
-    rival_speculates: bool = False
     #: False for drafters that remember earlier replies.
     may_replay: bool = True
-    check_if_pruned: bool = True
     #: Sampled replies of a probe count as a finding of their own, or, when some traffic samples, as traffic.
     probe: Literal["none", "apart", "as_traffic"] = "none"
     #: None makes the trial find them itself.
@@ -158,7 +154,7 @@ class _Trial:
                 measurement.runs.append(replace(run, refusals=refusals))
                 kept.append(exchanges)
 
-        if spec.check_if_pruned or not measurement.pruned:
+        if spec.effort.check_if_pruned or not measurement.pruned:
             self._enter("check")
             # Replies from every load take turns, the highest load first.
             mixed = [e for row in itertools.zip_longest(*reversed(kept)) for e in row if e is not None]
@@ -203,17 +199,15 @@ class _Trial:
         return fit(spec.warm_up, tight) or pools[0], pools
 
     def _stop_rule(self, level: int, pool: Pool) -> StopRule:
-        spec = self._spec
-        seconds = max(
-            spec.effort.least_seconds, spec.effort.launch_share * self._measurement.seconds["launch"]
-        )
+        spec, effort = self._spec, self._spec.effort
         return StopRule(
             spec.goal,
-            spec.effort,
-            seconds=min(seconds, 0.5 * self._seconds_left / (len(spec.loads) - level)),
-            distinct_requests=distinct_requests(pool, open_conversations(spec.loads[level])),
-            rival=spec.rival[level] if spec.rival else None,
-            rival_speculates=spec.rival_speculates,
+            effort.precision,
+            distinct_requests(pool, open_conversations(spec.loads[level])),
+            seconds=min(MOST_SECONDS, 0.5 * self._seconds_left / (len(spec.loads) - level)),
+            rival=effort.rival[level] if effort.rival else None,
+            is_pair=effort.is_pair,
+            burst_follows=effort.may_burst and spec.may_replay,
         )
 
     async def _check(
