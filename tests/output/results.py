@@ -4,6 +4,7 @@ from spectune.core.candidate import BASELINE, Candidate
 from spectune.core.machine import Machine
 from spectune.output.result import (
     Acceptance,
+    Challenger,
     Interval,
     LoadResult,
     Percentiles,
@@ -11,6 +12,8 @@ from spectune.output.result import (
     Result,
     Traffic,
     TrialResult,
+    Unsettled,
+    Untried,
 )
 from spectune.search_spaces.drafter import Drafter
 
@@ -153,15 +156,68 @@ def won(*, streams=(8,), settings=None, env=None, drafter=EAGLE, **changes):
     ]
     curve = [1.4, 1.7, 1.85, 1.9, 1.87, 1.8, 1.72]
     fields = {
+        "outcome": "gain",
         "confirmed": True,
+        "pairs": 1,
         "speedup": interval(1.84),
-        "confirmation": [trial(7, drafter, 4, 1.84, **shared), trial(8, **shared)],
+        "confirmation": [trial(7, drafter, 4, 1.84, round="a", **shared), trial(8, round="a", **shared)],
         "predictions": [
             Prediction(drafter=drafter.label, length=length, speedup=interval(value))
             for length, value in enumerate(curve, 1)
         ],
     }
     return result(trials, 3, **fields | changes)
+
+
+def rounds(first_number, drafter, length, speedups):
+    """A pair of launches for each speed-up, in alternating order."""
+    launches = []
+    for index, speedup in enumerate(speedups):
+        sides = [(drafter, length, speedup), ()][:: -1 if index % 2 else 1]
+        for side in sides:
+            launches.append(trial(first_number + len(launches), *side, round=f"r{index}", place="GPU 0,1"))
+    return launches
+
+
+def no_gain(**changes):
+    """Trial 1 measured 1.30x in the search, and no better than the baseline in three pairs."""
+    fields = {
+        "outcome": "no_gain",
+        "confirmed": True,
+        "launch_noise": 0.012,
+        "challenger": Challenger(trial=1, label=f"{EAGLE.label} K=3", speedup=interval(1.01), pairs=3),
+        "confirmation": rounds(3, EAGLE, 3, [1.02, 1.0, 1.01]),
+    }
+    return result([trial(0), trial(1, EAGLE, 3, 1.3), trial(2, DFLASH, 7, 0.9)], 0, **fields | changes)
+
+
+def inconclusive(**changes):
+    wide = Interval(value=1.06, low=0.95, high=1.18)
+    fields = {
+        "outcome": "inconclusive",
+        "confirmed": False,
+        "launch_noise": 0.094,
+        "challenger": Challenger(trial=1, label=f"{EAGLE.label} K=3", speedup=wide, pairs=8),
+        "unsettled": Unsettled(reason="Launches differ too much.", remedy="Run it on a quiet machine."),
+        "confirmation": rounds(3, EAGLE, 3, [1.2, 0.9, 1.1, 1.25, 0.95, 1.04, 0.92, 1.15]),
+        "untried": [
+            Untried(drafter=EAGLE.label, lengths=[1, 2, 4, 5, 6, 8], reason="Predicted to be slower."),
+            Untried(drafter=DFLASH.label, lengths=[3], reason="Predicted to be slower."),
+            Untried(drafter="suffix", lengths=[], reason="It needs a package."),
+        ],
+    }
+    return no_gain(**fields | changes)
+
+
+def candidates_of(study):
+    """By number, as the loop gives them to the Optuna view."""
+    drafters = {drafter.label: drafter for drafter in (EAGLE, DFLASH, NGRAM)}
+    return {
+        each.number: Candidate(drafters[each.drafter], each.speculative_config["num_speculative_tokens"])
+        if each.speculative_config
+        else BASELINE
+        for each in [*study.trials, *study.confirmation]
+    }
 
 
 def marked_up():

@@ -5,13 +5,15 @@ import subprocess
 import sys
 import urllib.request
 
-import optuna
 import pytest
 
+from spectune.decide.parameters import Parameters
 from spectune.errors import InputError
-from spectune.output.dashboard import attach_artifacts, serve_dashboard
+from spectune.output.dashboard import serve_dashboard
+from spectune.output.export import export
+from spectune.output.optuna_view import OptunaView
 from spectune.storage.database import open_optuna_storage
-from tests.output.results import MARKUP
+from tests.output.results import DFLASH, EAGLE, MARKUP, candidates_of, no_gain, result, trial
 
 SERVE = """
 import pathlib, signal, sys
@@ -21,13 +23,13 @@ serve_dashboard(pathlib.Path(sys.argv[1]), None, 0)
 """
 
 
-def add_trial(study, folder):
-    trial = study.ask()
-    trial.suggest_int("num_speculative_tokens", 1, 7)
-    trial.set_user_attr("reason", MARKUP)
-    (folder / "1.log").write_text(f"log {MARKUP}")
-    files = {"server.log": folder / "1.log", "vllm.yaml": "model: m\n"}
-    attach_artifacts(study._storage, study.tell(trial, 1.5), folder, files)
+def show(view, study):
+    view.show(study, candidates_of(study), {})
+
+
+def fetch(url):
+    with urllib.request.urlopen(url) as reply:
+        return reply.headers.get_content_type(), reply.read().decode()
 
 
 @pytest.fixture(scope="module")
@@ -36,36 +38,42 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def study(folder):
-    """The second study of its database."""
+def view(folder):
+    """Of the second study of its database."""
+    (folder / "logs").mkdir()
+    (folder / "logs/1.log").write_text(f"log {MARKUP}")
     storage = open_optuna_storage(f"sqlite:///{folder}/study.db")
     for name in ("earlier", "later"):
-        study = optuna.create_study(storage=storage, study_name=name)
-        add_trial(study, folder)
-    return study
+        view = OptunaView(storage, name, Parameters([EAGLE, DFLASH], []), folder)
+        show(view, result([trial(0), trial(1, EAGLE, 3, 1.5, reason=MARKUP)], 1, finished=False))
+    return view
 
 
 @pytest.fixture(scope="module")
-def address(folder, study):
+def address(folder, view):
     with subprocess.Popen([sys.executable, "-c", SERVE, folder], stdout=subprocess.PIPE, text=True) as server:
         yield server.stdout.readline().split()[1]
         server.send_signal(signal.SIGINT)
         assert server.wait(30) == 0
 
 
-def test_trials_added_during_a_run_show_with_their_files(address, study, folder):
+def test_running_dashboard_follows_the_study_and_serves_its_files(address, view):
     assert address.startswith("http://127.0.0.1:")
-    add_trial(study, folder)
-    with urllib.request.urlopen(f"{address}api/studies/2") as reply:
-        trial = json.load(reply)["trials"][-1]
-    assert trial["number"] == 1
-    contents = {}
-    for artifact in trial["artifacts"]:
-        url = f"{address}artifacts/2/{trial['trial_id']}/{artifact['artifact_id']}"
-        with urllib.request.urlopen(url) as reply:
-            assert reply.headers.get_content_type() == "text/plain"
-            contents[artifact["filename"]] = reply.read().decode()
-    assert contents == {"server.log": f"log {MARKUP}", "vllm.yaml": "model: m\n"}
+    study = no_gain()
+    study.trials[1].reason = MARKUP
+    show(view, study)
+    detail = json.loads(fetch(f"{address}api/studies/2")[1])
+    assert [best["number"] for best in detail["best_trials"]] == [0]
+    shown = detail["trials"][1]
+    assert (shown["state"], shown["values"]) == ("Pruned", [1.3])
+    files = {
+        artifact["filename"]: fetch(f"{address}artifacts/2/{shown['trial_id']}/{artifact['artifact_id']}")
+        for artifact in shown["artifacts"]
+    }
+    assert files == {
+        "server.log": ("text/plain", f"log {MARKUP}"),
+        "vllm.yaml": ("text/plain", export(study, "yaml", trial=1)),
+    }
 
 
 def test_folder_with_no_study_is_refused_and_left_empty(tmp_path):
@@ -79,14 +87,14 @@ def test_database_with_no_study_is_refused(tmp_path):
         serve_dashboard(tmp_path, f"sqlite:///{tmp_path}/other.db", 0)
 
 
-def test_taken_port_is_refused(folder, study):
+def test_taken_port_is_refused(folder, view):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(InputError, match="--port"):
         serve_dashboard(folder, None, taken.getsockname()[1])
 
 
 @pytest.mark.services
 def test_dashboard_shows_a_trial_in_a_browser(address, tab):
-    tab.page.goto(f"{address}dashboard/studies/2/trials?numbers=0")
+    tab.page.goto(f"{address}dashboard/studies/2/trials?numbers=1")
     tab.page.get_by_text("server.log").wait_for()
     text = tab.page.inner_text("body")
     for words in ("vllm.yaml", "num_speculative_tokens", MARKUP):

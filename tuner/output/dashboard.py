@@ -1,18 +1,12 @@
-"""optuna-dashboard over a study, and the files that it shows beside each trial."""
+"""optuna-dashboard over a study."""
 
 import contextlib
-import io
-import json
-import uuid
-from collections.abc import Mapping
 from pathlib import Path
 from socketserver import ThreadingMixIn
 from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
 
 from optuna.artifacts import FileSystemArtifactStore
-from optuna.storages import BaseStorage
-from optuna.trial import FrozenTrial
 
 from spectune.errors import InputError
 from spectune.storage.database import open_optuna_storage, sqlite_url
@@ -52,34 +46,3 @@ def serve_dashboard(folder: Path, storage_url: str | None, port: int) -> None:
         server.set_app(wsgi(storage, artifact_store=FileSystemArtifactStore(folder / "artifacts")))
         print(f"Dashboard: http://{HOST}:{server.server_port}/ (Ctrl-C stops it)", flush=True)
         server.serve_forever()
-
-
-def attach_artifacts(
-    storage: BaseStorage, trial: FrozenTrial, folder: Path, files: Mapping[str, str | Path]
-) -> None:
-    """Have the dashboard show texts and files, by name, with a trial.
-
-    `optuna.artifacts.upload_artifact` refuses a finished trial. The dashboard also looks for a trial's
-    files among the study's attributes, which can always be written.
-    """
-    (folder / "artifacts").mkdir(exist_ok=True)
-    store = FileSystemArtifactStore(folder / "artifacts")
-    study_id = _study_id(storage, trial)
-    for name, content in files.items():
-        artifact_id = str(uuid.uuid4())
-        with content.open("rb") if isinstance(content, Path) else io.BytesIO(content.encode()) as body:
-            store.write(artifact_id, body)
-        record = {"artifact_id": artifact_id, "filename": name, "mimetype": "text/plain", "encoding": None}
-        key = f"dashboard:artifacts:{trial._trial_id}:{artifact_id}"
-        storage.set_study_system_attr(study_id, key, json.dumps(record))
-
-
-def _study_id(storage: BaseStorage, trial: FrozenTrial) -> int:
-    for study in storage.get_all_studies():
-        with contextlib.suppress(KeyError):
-            if (
-                storage.get_trial_id_from_study_id_trial_number(study._study_id, trial.number)
-                == trial._trial_id
-            ):
-                return study._study_id
-    raise LookupError(f"Trial {trial.number} is not in this storage.")

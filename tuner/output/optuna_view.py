@@ -1,94 +1,106 @@
-"""Observations as Optuna trials."""
+"""The Optuna study, written one way from the result. Nothing is decided from it."""
 
-from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
 
 import optuna
-from optuna.trial import FrozenTrial, TrialState
+from optuna.storages import RDBStorage
+from optuna.trial import TrialState
 
 from spectune.core.candidate import Candidate
-from spectune.decide.observation import Observation
-from spectune.decide.parameters import Parameters, digest
+from spectune.decide.parameters import Parameters
+from spectune.errors import InputError
+from spectune.output import optuna_tables, optuna_trials, verdict
+from spectune.output.artifacts import Artifacts
+from spectune.output.export import export
+from spectune.output.optuna_numbers import renumber
+from spectune.output.optuna_trials import Trial
+from spectune.output.result import Result
 
-# A rejected launch is FAIL, so that Optuna never takes it for the best trial.
-STATES = {
-    "complete": TrialState.COMPLETE,
-    "pruned": TrialState.PRUNED,
-    "rejected": TrialState.FAIL,
-    "failed": TrialState.FAIL,
-}
-
-
-def identity(candidate: Candidate) -> dict[str, Any]:
-    """The user attributes of a trial from its start. The key is hashed because it holds the environment."""
-    options = dict(candidate.drafter.options) if candidate.drafter else {}
-    return {"candidate": candidate.label, "candidate_id": digest(candidate.key), "options": options}
+_METRIC = "speedup"
 
 
-def _outcome(observation: Observation) -> dict[str, Any]:
-    return {
-        "acceptance": [round(rate, 3) for rate in observation.acceptance],
-        **observation.attributes,
-        **identity(observation.candidate),
-        "status": observation.status,
-        "cause": observation.cause,
-    }
+class OptunaView:
+    """A trial's number is its launch's, and the best trial is the result's winner."""
+
+    def __init__(self, storage: RDBStorage, name: str, parameters: Parameters, folder: Path) -> None:
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self._storage, self._parameters, self._folder = storage, parameters, folder
+        self._name = f"{name}-{parameters.digest}"
+        self._is_in_step = False
+
+    def show(
+        self, result: Result, candidates: Mapping[int, Candidate], running: Mapping[int, Candidate]
+    ) -> None:
+        """`candidates` has every launch of `result` by its number, and `running` those in flight."""
+        # The dashboard can delete the study, and an interrupt can cut a call short.
+        if not (self._is_in_step and self._study_exists()):
+            self._load()
+        self._is_in_step = False
+        wanted = {n: optuna_trials.in_flight(n, each, self._parameters) for n, each in running.items()}
+        wanted |= optuna_trials.measured(result, candidates, self._parameters)
+        while len(self._ids) <= max(wanted, default=-1):
+            self._ids.append(self._storage.create_new_trial(self._study_id))
+            self._shown.append(Trial(TrialState.RUNNING))
+        self._attach_files(result, running)
+        self._write([wanted.get(n) or optuna_trials.absent(shown) for n, shown in enumerate(self._shown)])
+        self._is_in_step = True
+
+    def _study_exists(self) -> bool:
+        try:
+            return self._storage.get_study_id_from_name(self._name) == self._study_id
+        except KeyError:
+            return False
+
+    def _load(self) -> None:
+        storage = self._storage
+        try:
+            study = optuna.load_study(storage=storage, study_name=self._name)
+        except KeyError:
+            study = optuna.create_study(storage=storage, study_name=self._name, direction="maximize")
+        if study.metric_names != [_METRIC]:
+            with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+                study.set_metric_names([_METRIC])
+        self._study_id: int = storage.get_study_id_from_name(self._name)
+        renumber(storage, self._study_id)
+        trials = storage.get_all_trials(self._study_id, deepcopy=False)
+        self._ids = [trial._trial_id for trial in trials]
+        self._shown = [optuna_trials.as_stored(trial) for trial in trials]
+        self._artifacts = Artifacts(self._folder, self._name, storage.get_study_system_attrs(self._study_id))
+
+    def _attach_files(self, result: Result, running: Mapping[int, Candidate]) -> None:
+        logs = {launch.number: self._folder / launch.log for launch in verdict.launches(result)}
+        for number, trial_id in enumerate(self._ids):
+            self._artifacts.set_config(trial_id, _config(result, number) if number in logs else None)
+            if number in logs:
+                self._artifacts.attach_log(trial_id, logs[number])
+            elif number in running:
+                # The number of a launch that was never stored is used again.
+                self._artifacts.drop_log(trial_id)
+
+    def _write(self, trials: list[Trial]) -> None:
+        changed = [row for row in zip(self._ids, self._shown, trials, strict=True) if row[1] != row[2]]
+        if not changed and not self._artifacts.changes:
+            return
+        # Optuna dates a trial as it starts or ends it, so those two steps are left to it.
+        steps = {}
+        with self._storage.engine.begin() as connection:
+            for trial_id, before, trial in changed:
+                state = trial.state
+                if not (before.state.is_finished() and state.is_finished()):
+                    steps[trial_id] = state
+                    state = TrialState.RUNNING if state.is_finished() else TrialState.WAITING
+                optuna_tables.replace_trial(connection, trial_id, trial, state)
+            optuna_tables.replace_study_attributes(connection, self._study_id, self._artifacts.changes)
+        self._artifacts.sweep()
+        for trial_id, state in steps.items():
+            self._storage.set_trial_state_values(trial_id, state)
+        self._shown = trials
 
 
-def finish(trial: optuna.Trial, observation: Observation) -> FrozenTrial:
-    known = trial.user_attrs
-    for name, value in _outcome(observation).items():
-        if name not in known or known[name] != value:
-            trial.set_user_attr(name, value)
-    if observation.status == "pruned" and observation.score is not None:
-        trial.report(observation.score, step=0)
-    value = observation.score if observation.status == "complete" else None
-    return trial.study.tell(trial, value, STATES[observation.status])
-
-
-def abandon(trial: optuna.Trial) -> None:
-    trial.set_user_attr("status", "interrupted")
-    trial.study.tell(trial, state=TrialState.FAIL)
-
-
-def reconcile(study: optuna.Study, parameters: Parameters, history: Sequence[Observation]) -> None:
-    """Give each launch of `history` one finished trial, and end the trials that a killed run left open."""
-    for _ in study.get_trials(deepcopy=False, states=[TrialState.WAITING]):
-        abandon(study.ask())
-    recorded: Counter[tuple[Any, ...]] = Counter()
-    unfinished = []
-    for trial in study.get_trials(deepcopy=False):
-        if trial.state.is_finished():
-            recorded[_signature(trial.user_attrs)] += 1
-        else:
-            unfinished.append(optuna.Trial(study, trial._trial_id))
-
-    for observation in history:
-        attributes = _outcome(observation)
-        signature = _signature(attributes)
-        left = next(
-            (t for t in unfinished if t.user_attrs.get("candidate_id") == attributes["candidate_id"]), None
-        )
-        if recorded[signature]:
-            recorded[signature] -= 1
-        elif left:
-            unfinished.remove(left)
-            finish(left, observation)
-        else:
-            state = STATES[observation.status]
-            study.add_trial(
-                optuna.create_trial(
-                    state=state,
-                    value=None if state == TrialState.FAIL else observation.score,
-                    params=parameters.values(observation.candidate),
-                    distributions=parameters.distributions(observation.candidate),
-                    user_attrs=attributes,
-                )
-            )
-    for left in unfinished:
-        abandon(left)
-
-
-def _signature(attributes: dict[str, Any]) -> tuple[Any, ...]:
-    return tuple(attributes.get(name) for name in ("candidate_id", "status", "cause"))
+def _config(result: Result, number: int) -> str | None:
+    try:
+        return export(result, "yaml", trial=number)
+    except InputError:
+        return None

@@ -9,6 +9,7 @@ from spectune.core.goal import Objective
 from spectune.core.interval import Interval
 from spectune.core.launch import Status
 from spectune.core.machine import Machine
+from spectune.core.outcome import Outcome
 from spectune.errors import InputError
 
 
@@ -151,6 +152,8 @@ class Result(BaseModel):
     launch_noise: float | None = None
     challenger: Challenger | None = None
     unsettled: Unsettled | None = None
+    #: The folder, within the study's, of an earlier confirmed answer that vllm.yaml and serve.sh still hold.
+    kept_export: str | None = None
     launches: int
     #: Null unless the deployment already had a speculative config.
     versus_incumbent: Interval | None
