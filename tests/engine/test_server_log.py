@@ -64,3 +64,20 @@ def test_the_lines_that_are_kept_give_all_that_a_server_chose(capsys, version, b
     assert (server_log.kv_cache_tokens(lines), server_log.graph_tokens(lines)) == (360_000, 512)
     [downgrade] = server_log.graph_downgrades(lines)
     assert downgrade.startswith("CUDAGraphMode.FULL_AND_PIECEWISE is not supported")
+
+
+@pytest.mark.parametrize(
+    ("line", "compiles"),
+    [
+        ("Triton kernel JIT compilation during inference: _topk_kernel. This causes a latency spike;", True),
+        ("FlyDSL JIT compilation during inference: gemm. This causes a latency spike;", True),
+        ("Triton autotuning for function chunk_fwd_kernel_o,", True),
+        ("[aiter] finish build [module_moe], cost 41.2s", True),
+        (
+            "Kernel JIT monitor activated; monitored JIT compilations during inference will use mode=warn.",
+            False,
+        ),
+    ],
+)
+def test_a_late_compile_is_recognised(line, compiles):
+    assert server_log.tells_of_compile(line) == compiles

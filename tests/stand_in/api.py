@@ -16,7 +16,7 @@ from aiohttp import web
 from tests.stand_in import language
 from tests.stand_in.engine import Engine, Job
 from tests.stand_in.launch import Launch
-from tests.stand_in.log import ENGINE_DEAD
+from tests.stand_in.log import ENGINE_DEAD, Log
 from tests.stand_in.metrics import metrics_page
 from tests.stand_in.replies import Reply, compose, prompt_tokens
 from tests.stand_in.scenario import append_line
@@ -40,11 +40,11 @@ class ApiError(Exception):
 
 
 class Api:
-    def __init__(self, launch: Launch, crash: Callable[[bool], None]) -> None:
+    def __init__(self, launch: Launch, log: Log, crash: Callable[[bool], None]) -> None:
         """`crash` kills the engine, and is told whether it ran out of memory."""
         self.launch = launch
         self.engine = Engine(launch)
-        self._crash = crash
+        self._log, self._crash = log, crash
         self._exposed_requests = 0
 
     def application(self) -> web.Application:
@@ -179,8 +179,18 @@ class Api:
         if self.engine.in_flight + 1 < behaviour.fault_from_streams:
             return None
         self._exposed_requests += 1
+        if self._exposed_requests == behaviour.fault_every:
+            self._disturb(behaviour.fault)
         spared = behaviour.fault in _OCCASIONAL_FAULTS and self._exposed_requests % behaviour.fault_every
         return None if spared else behaviour.fault
+
+    def _disturb(self, fault: str | None) -> None:
+        if fault == "hiccup":
+            self.engine.hold_s = self.launch.behaviour.hiccup_s
+        elif fault == "late_compile":
+            self._log.compiled()
+        elif fault == "counter_reset":
+            self.engine.reset_counters()
 
     def _envelope(self, body: dict[str, Any]) -> dict[str, Any]:
         chat = "messages" in body

@@ -35,12 +35,17 @@ class Engine:
         self.launch = launch
         self.waiting: deque[Job] = deque()
         self.running: list[Job] = []
-        self.counters: Counter[str] = Counter()
-        self.accepted_per_position = [0] * launch.length
-        self.verified_per_position = [0] * launch.length
+        #: Added to the next step.
+        self.hold_s = 0.0
+        self.reset_counters()
         self._cached_blocks: set[int] = set()
         self._answered: set[int] = set()
         self._stepping: asyncio.Task | None = None
+
+    def reset_counters(self) -> None:
+        self.counters: Counter[str] = Counter()
+        self.accepted_per_position = [0] * self.launch.length
+        self.verified_per_position = [0] * self.launch.length
 
     @property
     def in_flight(self) -> int:
@@ -91,6 +96,7 @@ class Engine:
             drafts = {job: length if self._has_draft(job, matches[job]) else 0 for job in self.running}
             step_s = scenario.step_s(behaviour, sum(drafts.values()) / len(drafts), len(drafts))
             clock += (step_s + prefilled * scenario.prefill_ms_per_1000_tokens / 1e6) * self.launch.slowdown
+            clock, self.hold_s = clock + self.hold_s, 0.0
             await asyncio.sleep(clock - time.monotonic())
             for job in self.running:
                 self._emit(job, 1 + self._verify(job, drafts[job], matches[job]))
@@ -127,8 +133,10 @@ class Engine:
 
     def _verify(self, job: Job, drafted: int, matched: bool) -> int:
         """Counts acceptance before the reply is cut at its end, as vLLM does."""
-        accepted = 0
-        while matched and accepted < drafted and job.rng.random() < job.acceptance:
+        accepted, chance, behaviour = 0, job.acceptance, self.launch.behaviour
+        if behaviour.crowded_acceptance is not None and len(self.running) >= behaviour.fault_from_streams:
+            chance += behaviour.crowded_acceptance - behaviour.acceptance
+        while matched and accepted < drafted and job.rng.random() < chance:
             self.accepted_per_position[accepted] += 1
             accepted += 1
         job.draft_tokens += drafted

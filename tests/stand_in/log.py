@@ -45,6 +45,13 @@ class Log:
     def aiter(self, message: str) -> None:
         print(f"{self._prefix(self._engine)}[aiter] {message}")
 
+    def compiled(self) -> None:
+        message = (
+            "Triton kernel JIT compilation during inference: rejection_greedy_sample_kernel. "
+            "This causes a latency spike; consider extending warmup to cover this shape/config."
+        )
+        self._say(self._engine, "jit_monitor.py:140", message, "WARNING")
+
     def _backends(self) -> None:
         launch = self.launch
         chosen = launch.config.get("attention-backend")

@@ -33,6 +33,9 @@ FAULTS = {
     "escaped_child": "the engine leaves the process group, and the server does not stop it",
     "crash": "the engine dies in mid-reply and the server exits",
     "stall": "a stream goes silent in mid-reply and stays open",
+    "hiccup": "the engine stands still for `hiccup_s`, once",
+    "late_compile": "logs, once, that a kernel was compiled during inference",
+    "counter_reset": "the counters go back to zero, once",
     "http_500": "a request fails, with its prompt in the message",
     "error_event": "a stream ends with an error event after HTTP 200",
     "corrupt": "replies hold tokens that the target finds most unlikely",
@@ -64,6 +67,8 @@ class Behaviour:
 
     #: The chance that a draft token is accepted, given that those before it were.
     acceptance: float = 0.7
+    #: Takes the place of `acceptance` in steps that `fault_from_streams` requests or more share.
+    crowded_acceptance: float | None = None
     #: What each draft token adds to a step, as a share of `step_ms`.
     draft_cost: float = 0.08
     #: The share of steps in which a lookup finds a match. V1 drafts only then, and V2 always.
@@ -76,7 +81,9 @@ class Behaviour:
     #: A fault of a reply needs this many requests in flight when the request arrives.
     fault_from_streams: int = 1
     #: `crash`, `stall`, `http_500` and `error_event` strike every this-many-th request.
+    #: What happens once strikes the first of those.
     fault_every: int = 5
+    hiccup_s: float = 1.0
 
     def __post_init__(self) -> None:
         if self.fault is not None and self.fault not in FAULTS:

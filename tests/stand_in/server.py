@@ -71,7 +71,7 @@ async def _run(launch: Launch, log: Log) -> int:
         log.crashed(out_of_memory)
         stopping.set()
 
-    application = Api(launch, crash).application()
+    application = Api(launch, log, crash).application()
     if launch.fault == "aiter_under_load":
         application.middlewares.append(_first_needing_kernel(launch, log))
     runner = web.AppRunner(application, access_log=None, handler_cancellation=True, shutdown_timeout=0.01)

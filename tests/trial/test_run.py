@@ -1,62 +1,19 @@
 """Single trials on the stand-in, judged as a study would judge them."""
 
 import json
-import shlex
-from dataclasses import replace
 
 import pytest
 
 from spectune.core.candidate import BASELINE, Candidate
-from spectune.core.effort import Effort
-from spectune.core.goal import Goal
 from spectune.core.launch import Launch
 from spectune.decide.judging import judge
-from spectune.engine.config_file import render_config
-from spectune.engine.server import ServerSpec
-from spectune.planning.deployment import REPLY_METRICS
 from spectune.profiles.profile import Load, Request
 from spectune.search_spaces.drafter import Drafter
 from spectune.stats.counters import acceptance_per_position, drafted_share
 from spectune.stats.speed import throughput
-from spectune.trial.isolated import TrialProcess
-from spectune.trial.run import TrialSpec
-from tests.stand_in.scenario import COMMAND, Behaviour
+from tests.stand_in.scenario import Behaviour
 from tests.studies import Study, wait_until
-
-NGRAM = Candidate(Drafter("ngram"), 3)
-TOOL = {"name": "weather", "parameters": {"properties": {"city": {"type": "string"}}, "required": ["city"]}}
-KINDS = [
-    {},
-    {"tools": [{"type": "function", "function": TOOL}]},
-    {"response_format": {"type": "json_object"}},
-]
-
-
-def pool(numbers, kinds=({},), temperature=0):
-    return {
-        n: (
-            Request(
-                ({"role": "user", "content": f"Question {n} is a private matter of some length."},),
-                {"max_tokens": 200, "temperature": temperature, **kinds[n % len(kinds)]},
-            ),
-        )
-        for n in numbers
-    }
-
-
-def start(study, candidate=NGRAM, load=None, prompts=None, flags=None, patience_s=45, **changes):
-    config = {"model": "m", "speculative-config": candidate.speculative_config, **(flags or {})}
-    env = {name: study.env[name] for name in ("STAND_IN_SCENARIO", "XDG_CACHE_HOME")}
-    server = ServerSpec(tuple(shlex.split(COMMAND)), render_config(config), env, patience_s=patience_s)
-    pools = (prompts or pool(range(60), KINDS),)
-    spec = TrialSpec(server, (load or Load(4),), pool([900, 901]), pools, Goal(), Effort(), 1.0, 60, 60)
-    return TrialProcess(replace(spec, **changes), study.root / "server.log")
-
-
-def measure(study, *arguments, **options):
-    *_, measurement = start(study, *arguments, **options).events()
-    assert study.living_servers() == []
-    return measurement
+from tests.trial.trials import NGRAM, TELLING, measure, pool, start, streamed
 
 
 @pytest.fixture(scope="module")
@@ -139,6 +96,7 @@ def test_acceptance_and_the_log_are_read_on_each_runner(study, version, share, r
     assert drafted_share(counters) == pytest.approx(share, abs=0.1)
     assert (measurement.kv_cache_tokens, measurement.attention_backends) == (400_000, ["TRITON_ATTN"])
     assert measurement.seconds.keys() == {"launch", "warm-up", "measure", "check", "stop"}
+    assert measurement.runs[0].acceptance == ()
 
 
 def test_the_samples_are_the_requests_sent_first_whatever_their_length(study):
@@ -150,22 +108,22 @@ def test_the_samples_are_the_requests_sent_first_whatever_their_length(study):
 
 def test_replayed_prompts_get_a_new_salt(study):
     run = measure(study, prompts=pool(range(3))).runs[0]
-    sent = [
-        json.dumps([r["body"]["messages"], r["body"]["cache_salt"]])
-        for r in study.requests
-        if r["body"].get("stream")
-    ]
+    sent = [json.dumps([body["messages"], body["cache_salt"]]) for body in streamed(study)]
     assert len(run.samples) > 3
     assert len(sent) == len(set(sent))
 
 
 def test_a_drafter_with_a_memory_is_not_measured_on_replays(study):
     study.set_scenario(Behaviour("suffix", acceptance=0.3), reply_tokens=100)
-    suffix, flags = Candidate(Drafter("suffix"), 3), {REPLY_METRICS: "summary"}
+    suffix, flags = Candidate(Drafter("suffix"), 3), TELLING
     run = measure(study, suffix, Load(8), pool(range(9)), flags=flags, may_replay=False).runs[0]
     assert [sample.conversation for sample in run.samples] == list(range(9))
     assert run.counters.generated == sum(sample.output_tokens for sample in run.samples)
     assert run.counters.prefix_queries > 0
+    assert sum(reply.steps for reply in run.acceptance) == run.counters.drafts
+    assert [(reply.conversation, reply.tokens + 1) for reply in run.acceptance] == [
+        (sample.conversation, sample.output_tokens) for sample in run.samples
+    ]
     assert acceptance_per_position(run.counters)[0] == pytest.approx(0.3, abs=0.08)
 
 

@@ -43,6 +43,10 @@ def parse_metrics(page: str) -> tuple[Counters, int]:
     return counters, sum(totals[series] for series in _RUNNING)
 
 
+def went_backwards(growth: Counters) -> bool:
+    return min(*(getattr(growth, name) for name in _SERIES.values()), *growth.accepted_per_position) < 0
+
+
 def parse_drafting(usage_event: Mapping[str, Any]) -> Counters | None:
     """One reply's own counters, from a server started with --per-request-spec-decode-metrics."""
     try:

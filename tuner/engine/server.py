@@ -57,6 +57,8 @@ class Server:
         self.api_key = secrets.token_hex(16) if spec.needs_api_key else None
         #: The lines that `server_log` has a use for.
         self.start_up: deque[str] = deque(maxlen=_KEPT_LINES)
+        #: How many lines have told of a kernel being compiled.
+        self.compiles = 0
         self._crashes, self._locks = CrashLog(), AiterLocks()
         self._patience_s, self._is_ready = spec.patience_s, False
         self._secrets = (*spec.secrets, *filter(None, [self.api_key]))
@@ -90,6 +92,7 @@ class Server:
                 line = hide_secrets(plain(raw), self._secrets)
                 self._crashes.read(line)
                 self._locks.read(line)
+                self.compiles += server_log.tells_of_compile(line)
                 if server_log.tells_of_start_up(line):
                     self.start_up.append(line)
                 # On a full disk the reading must go on, or the server would block and seem to hang.
@@ -99,6 +102,10 @@ class Server:
     @property
     def exit_status(self) -> int | None:
         return self._process.poll()
+
+    @property
+    def is_building(self) -> bool:
+        return self._locks.is_busy
 
     async def wait_until_ready(self, get: Get, timeout_s: float) -> int:
         """Return the server's context limit once it answers under its own name."""

@@ -1,4 +1,4 @@
-"""What a server's log says that it chose at start-up."""
+"""What a server's log says that it chose at start-up, and whether it compiles later."""
 
 import re
 from collections.abc import Sequence
@@ -17,10 +17,19 @@ _ENCODER = re.compile(r"visual|vision|audio")
 _VERSION = re.compile(r"Initializing a V1 LLM engine \(v(\d+)\.(\d+)")
 _GRAPH_TOKENS = re.compile(r"'max_cudagraph_capture_size': (\d+)")
 _GRAPH_DOWNGRADE = re.compile(r"(?:[Ss]etting|Overriding) cudagraph_mode|graphs\. Overriding to")
+# From vllm/utils/jit_monitor.py, the autotuner's print that it turns on, and AITER.
+_COMPILE = re.compile(
+    r"JIT compilation during inference: |Triton autotuning for function "
+    r"|(?:start|finish) build |waiting for baton release at "
+)
 
 
 def tells_of_start_up(line: str) -> bool:
     return bool(_TELLING.search(line))
+
+
+def tells_of_compile(line: str) -> bool:
+    return bool(_COMPILE.search(line))
 
 
 def kv_cache_tokens(lines: Sequence[str]) -> int | None:

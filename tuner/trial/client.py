@@ -1,6 +1,5 @@
 """The HTTP client of one vLLM server."""
 
-import asyncio
 import json
 import re
 import socket
@@ -17,6 +16,7 @@ from spectune.profiles.messages import text_of
 from spectune.profiles.profile import Request
 from spectune.trial.prompts import Call
 from spectune.trial.replies import Reply, error_message, parse_reply
+from spectune.trial.watch import within
 
 # The opening chunk has an empty content. Reasoning and tool calls count as tokens.
 _HAS_TOKEN = re.compile(rb'"(?:content|reasoning|text)": ?"[^"]|"tool_calls": ?\[ ?\{')
@@ -55,13 +55,13 @@ class Client:
     timeout_s: float = 300
 
     async def _fetch(self, method: str, path: str, body: Mapping[str, Any] | None = None) -> str:
-        try:
-            async with (
-                asyncio.timeout(self.timeout_s),
-                self.session.request(method, path, json=body) as response,
-            ):
+        async def fetch() -> str:
+            async with self.session.request(method, path, json=body) as response:
                 await _raise_for_status(response)
                 return await response.text()
+
+        try:
+            return await within(self.timeout_s, fetch())
         except TimeoutError:
             raise TrialError(Cause.STALLED, f"{path} did not answer in {self.timeout_s:g} s") from None
 

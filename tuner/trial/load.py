@@ -17,6 +17,7 @@ from spectune.stats.stopping import Stop
 from spectune.trial.client import Client, Timing
 from spectune.trial.prompts import Call, Feed, Pool, fresh_salt, open_conversations, with_params
 from spectune.trial.replies import Reply, asks_for_structure, is_looping, is_well_formed
+from spectune.trial.watch import Watch
 
 #: Replies of each load that are read whole and kept for the output check.
 KEPT_REPLIES = 48
@@ -27,7 +28,8 @@ _STAGGER_TOKENS = 256
 _WARM_UP_ARRIVALS = 8
 _ARRIVAL_BLOCK = 16
 _FEWEST_REFUSALS = 5
-_TICK_S = 0.1
+#: Pauses below this share of a load's time do not pay for a retake.
+_HARMLESS_PAUSE = 0.02
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,8 @@ class LoadDriver:
         self._opening: list[Timing] = []
         self._started: float | None = None
         self._first_counters = Counters()
+        #: The tokens of requests sent since those counters were read, which the server must have counted.
+        self._counted_from, self._tokens_since = math.inf, 0
         self._attempts = self._sent = self._settled = 0
         self._refusals: list[Refusal] = []
         self._finished_early: dict[int, tuple[Sample, Counters | None] | None] = {}
@@ -87,34 +91,49 @@ class LoadDriver:
         self._acceptance: list[ReplySteps] = []
         self._next_look = 1
         self._kept: dict[int, Exchange] = {}
-        self._late_s = 0.0
+        self._watch = Watch()
         self._stop: asyncio.Future[Stop] = asyncio.get_running_loop().create_future()
 
     async def run(self) -> tuple[LoadRun, list[Exchange]]:
-        self._spawn(self._watch())
+        self._spawn(self._watch.run(self._oldest_byte, self._stall_s))
         self._spawn(self._begin())
         began, cpu_began = time.perf_counter(), time.thread_time()
         try:
             stop = await self._stop
-            wall_s = time.perf_counter() - began
+            wall_s = time.perf_counter() - began - self._watch.paused_since(began)
             busy_share = (time.thread_time() - cpu_began) / wall_s
+            pause = self._pause()
         finally:
             for task in self._tasks:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
         if not self._samples:
             raise TrialError(Cause.OVERLOADED, f"{MOST_IN_FLIGHT} requests piled up at {self._load.label}")
-        counters = add(await self._settled_counters(), self._first_counters, sign=-1)
+        counters, reset = self._growth(await self._settled_counters())
         run = replace(
             self._run_so_far(),
             # The server's counters also hold warm-up replies, replays and replies that were cut off.
             counters=metrics.with_drafting(counters, self._drafting) if self._drafting else counters,
             lost=stop is Stop.LOST,
             overloaded=stop is Stop.OVERLOADED,
-            client_saturated=busy_share > 0.85 or self._late_s > 0.25 * wall_s,
+            client_saturated=busy_share > 0.85 or self._watch.late_s > 0.25 * wall_s,
             refusals=tuple(dict.fromkeys(self._refusals)),
+            disturbance=pause or reset,
         )
         return run, [exchange for _, exchange in sorted(self._kept.items())]
+
+    def _pause(self) -> str | None:
+        started = self._started or time.perf_counter()
+        paused_s = self._watch.paused_since(started)
+        is_material = paused_s > _HARMLESS_PAUSE * (time.perf_counter() - started)
+        return f"the job was paused for {paused_s:.1f} s" if is_material else None
+
+    def _growth(self, last: Counters) -> tuple[Counters, str | None]:
+        """Of the server's counters. After a reset they may have passed the first reading again."""
+        growth = add(last, self._first_counters, sign=-1)
+        if metrics.went_backwards(growth) or 0 < growth.generated < 0.9 * self._tokens_since:
+            return last, "the server's counters went backwards"
+        return growth, None
 
     def _run_so_far(self) -> LoadRun:
         acceptance = tuple(self._acceptance) if self._drafting else ()
@@ -134,14 +153,8 @@ class LoadDriver:
         if not self._stop.done():
             self._stop.set_result(stop)
 
-    async def _watch(self) -> None:
-        while True:
-            asleep = time.perf_counter()
-            await asyncio.sleep(_TICK_S)
-            now = time.perf_counter()
-            self._late_s += now - asleep - _TICK_S
-            if any(now - timing.last_byte > self._stall_s for timing in self._in_flight):
-                raise TrialError(Cause.STALLED, f"a stream sent nothing for {self._stall_s:g} s")
+    def _oldest_byte(self) -> float | None:
+        return min((timing.last_byte for timing in self._in_flight), default=None)
 
     async def _begin(self) -> None:
         for call in self._feed.primers:
@@ -191,12 +204,15 @@ class LoadDriver:
             self._spawn(send(due))
             due += next(gaps)
             await asyncio.sleep(due - time.perf_counter())
+            # Making up for a pause would overload the server.
+            due += self._watch.paused_since(due)
 
     async def _start_measuring(self) -> None:
         if self._started is None:
             self._started = time.perf_counter()
             self._on_warm()
             self._first_counters, _ = metrics.parse_metrics(await self._client.get("/metrics"))
+            self._counted_from = time.perf_counter()
 
     async def _stream(self, call: Call, timing: Timing, *, read: bool) -> Reply | None:
         """None for a request that is refused, as a few in any real log are."""
@@ -230,6 +246,8 @@ class LoadDriver:
             self._finished_early[position] = None
             self._take_finished_prefix()
             return
+        if due > self._counted_from:
+            self._tokens_since += reply.output_tokens
         if position < KEPT_REPLIES:
             self._kept[position] = Exchange(call, reply)
         sample = Sample(

@@ -84,7 +84,7 @@ class Feed:
 
     def __init__(self, pool: Pool, first_salt: str, width: int = 0) -> None:
         self._pool, self._width = pool, min(width, len(pool))
-        self._joined_at = _first_turns(pool, width)
+        self._joined_at = first_turns(pool, width)
         #: To send beforehand, so that the prefix cache holds the history of those conversations.
         self.primers = [
             Call(number, turn - 1, with_params(pool[number][turn - 1], max_tokens=1), first_salt)
@@ -96,13 +96,13 @@ class Feed:
         self._openings = self._open_conversations(first_salt)
 
     def _open_conversations(self, salt: str) -> Iterator[Call]:
-        first_turns = self._joined_at
+        joined_at = self._joined_at
         while True:
             for number, conversation in self._pool.items():
-                turn = first_turns.get(number, 0)
+                turn = joined_at.get(number, 0)
                 yield Call(number, turn, conversation[turn], salt)
             # A replay must not find its earlier copy in the prefix cache.
-            salt, first_turns = fresh_salt(), {}
+            salt, joined_at = fresh_salt(), {}
 
     def take(self) -> Call:
         # Before any replay, too: the last conversations of a pool are finished first.
@@ -120,13 +120,14 @@ class Feed:
             self._open -= 1
 
 
-def _first_turns(pool: Pool, width: int) -> dict[int, int]:
+def first_turns(pool: Pool, width: int) -> dict[int, int]:
+    """The turn at which each of the first `width` conversations is joined."""
     return {n: random.Random(n).randrange(len(pool[n])) for n in itertools.islice(pool, width)}
 
 
 def distinct_requests(pool: Pool, width: int) -> int:
     """How many requests a feed hands out before it replays one."""
-    return sum(map(len, pool.values())) - sum(_first_turns(pool, width).values())
+    return sum(map(len, pool.values())) - sum(first_turns(pool, width).values())
 
 
 def open_conversations(load: Load) -> int:

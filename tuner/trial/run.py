@@ -1,14 +1,12 @@
 """The trial: from a server's settings and a load to a measurement. It knows nothing of Optuna or storage."""
 
 import asyncio
-import contextlib
-import fcntl
-import itertools
 import math
 import tempfile
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,19 +15,22 @@ import aiohttp
 from spectune.core.causes import Cause
 from spectune.core.effort import Effort
 from spectune.core.goal import Goal
-from spectune.core.measurement import Failure, LoadRun, Measurement, TrialError
+from spectune.core.measurement import Failure, Measurement, TrialError
 from spectune.engine import server_log
 from spectune.engine.gpus import wait_for_memory
 from spectune.engine.server import Server, ServerSpec
 from spectune.engine.smi import Gpu
 from spectune.profiles.profile import Load
 from spectune.stats.stopping import MOST_SECONDS, StopRule
+from spectune.trial.burst import BurstDriver
 from spectune.trial.client import Client, open_session
+from spectune.trial.client_locks import hold_any
 from spectune.trial.context import find_tight_requests, has_chat_template
 from spectune.trial.load import Exchange, LoadDriver
 from spectune.trial.privacy import hide_prompts
 from spectune.trial.prompts import Pool, distinct_requests, fit, open_conversations
 from spectune.trial.scoring import sample_probes, score_replies
+from spectune.trial.takes import Take, in_turns, take_until_settled
 
 # Killing workers during a ROCm teardown can strand their memory, so the usual grace is long.
 _GRACE_S = 60
@@ -64,6 +65,10 @@ class TrialSpec:
     #: Lock files, one for each CPU. A trial holds one while it drives load.
     client_locks: tuple[Path, ...] = ()
 
+    @property
+    def may_burst(self) -> bool:
+        return self.effort.may_burst and self.may_replay
+
 
 async def run_trial(spec: TrialSpec, log: Path, on_phase: Callable[[str], None]) -> Measurement:
     """Run in a process of its own: it ends every descendant of the process that it runs in."""
@@ -81,6 +86,7 @@ class _Trial:
         self._spec, self._on_phase, self._deadline = spec, on_phase, deadline
         self._measurement = Measurement()
         self._phase, self._phase_began = "", 0.0
+        self._work_deadline = deadline - min(10.0, 0.1 * self._seconds_left)
 
     def _enter(self, phase: str) -> None:
         if phase == self._phase:
@@ -95,6 +101,11 @@ class _Trial:
     @property
     def _seconds_left(self) -> float:
         return self._deadline - time.monotonic()
+
+    @property
+    def _work_s(self) -> float:
+        """What is left, less the time kept for stopping the server."""
+        return self._work_deadline - time.monotonic()
 
     async def run(self, scratch: Path, log: Path) -> Measurement:
         spec, measurement = self._spec, self._measurement
@@ -116,11 +127,10 @@ class _Trial:
         return measurement
 
     async def _measure_in_time(self, server: Server) -> Failure | None:
-        work_s = self._seconds_left - min(10.0, 0.1 * self._seconds_left)
         async with open_session(server.url, server.api_key) as session:
             client = Client(session, server.model_name, timeout_s=self._spec.stall_timeout_s)
             try:
-                async with asyncio.timeout(work_s if math.isfinite(work_s) else None):
+                async with asyncio.timeout(self._work_s if math.isfinite(self._work_s) else None):
                     return await _unless(server.watch(), self._measure(server, client))
             except TimeoutError:
                 return Failure(Cause.OUT_OF_TIME, "the budget ran out")
@@ -147,24 +157,33 @@ class _Trial:
         warm_up, pools = await self._fit_prompts(client, measurement.max_model_len)
 
         kept = []
-        async with _hold_any(spec.client_locks):
+        async with hold_any(spec.client_locks):
             for level, pool in enumerate(pools):
-                run, exchanges = await self._drive(server, client, level, warm_up, pool)
+                take = partial(self._take, server, client, level, warm_up, pool)
+                run, exchanges = await take_until_settled(take, partial(self._retake_s, level))
                 refusals = tuple(replace(r, detail=self._without_prompts(r.detail)) for r in run.refusals)
                 measurement.runs.append(replace(run, refusals=refusals))
                 kept.append(exchanges)
 
         if spec.effort.check_if_pruned or not measurement.pruned:
             self._enter("check")
-            # Replies from every load take turns, the highest load first.
-            mixed = [e for row in itertools.zip_longest(*reversed(kept)) for e in row if e is not None]
-            await self._check(server, client, mixed, warm_up, measurement.max_model_len)
+            await self._check(server, client, in_turns(kept), warm_up, measurement.max_model_len)
+        if spec.may_burst and not measurement.pruned and all(run.acceptance for run in measurement.runs):
+            await self._burst(server, client, pools)
 
-    async def _drive(
-        self, server: Server, client: Client, level: int, warm_up: Pool, pool: Pool
-    ) -> tuple[LoadRun, list[Exchange]]:
+    def _retake_s(self, level: int) -> float:
+        """The loads that remain, and the output check, keep their share of the time."""
+        return self._work_s / (len(self._spec.loads) - level + 1) if self._spec.may_replay else 0.0
+
+    async def _take(self, server: Server, client: Client, level: int, warm_up: Pool, pool: Pool) -> Take:
         """AITER builds some kernels at the first request that needs them. That is no stall: begin again."""
-        spec = self._spec
+        spec, compiles = self._spec, 0
+
+        def on_warm() -> None:
+            nonlocal compiles
+            compiles = server.compiles
+            self._enter("measure")
+
         while True:
             self._enter("warm-up")
             rule = self._stop_rule(level, pool)
@@ -175,17 +194,20 @@ class _Trial:
                 pool,
                 rule,
                 spec.stall_timeout_s,
-                lambda: self._enter("measure"),
+                on_warm,
                 most_requests=math.inf if spec.may_replay else rule.distinct_requests,
             )
             try:
-                return await driver.run()
+                run, exchanges = await driver.run()
             except TrialError as error:
                 may_repeat = error.failure.cause == Cause.STALLED and (
                     spec.may_replay or self._phase == "warm-up"
                 )
                 if not (may_repeat and await server.outlast_build(spec.start_timeout_s)):
                     raise
+            else:
+                compiled = "a kernel was compiled while measuring" if server.compiles > compiles else None
+                return replace(run, disturbance=run.disturbance or compiled), exchanges
 
     async def _fit_prompts(self, client: Client, max_model_len: int) -> tuple[Pool, list[Pool]]:
         spec = self._spec
@@ -207,7 +229,7 @@ class _Trial:
             seconds=min(MOST_SECONDS, 0.5 * self._seconds_left / (len(spec.loads) - level)),
             rival=effort.rival[level] if effort.rival else None,
             is_pair=effort.is_pair,
-            burst_follows=effort.may_burst and spec.may_replay,
+            burst_follows=spec.may_burst,
         )
 
     async def _check(
@@ -234,6 +256,21 @@ class _Trial:
         else:
             (measurement.probe_scores if spec.probe == "apart" else measurement.scores).extend(scores)
 
+    async def _burst(self, server: Server, client: Client, pools: list[Pool]) -> None:
+        """A failure here leaves the timing standing."""
+        spec, measurement = self._spec, self._measurement
+        driver = BurstDriver(client, pools, measurement.runs, spec.effort.precision, 0.9 * self._work_s)
+        check_failed = measurement.scoring_error or measurement.probe_error
+        if not driver.has_work or (check_failed and await _has_died(server, client)):
+            return
+        self._enter("burst")
+        words = None
+        try:
+            await driver.run(spec.stall_timeout_s, lambda: server.is_building)
+        except _SERVER_ERRORS as error:
+            words = await self._words_for(error, server)
+        measurement.burst = replace(driver.burst, error=words)
+
     async def _words_for(self, error: Exception, server: Server) -> str:
         await asyncio.sleep(_REPORT_LAG_S)
         return self._without_prompts(server.explain(Failure(Cause.FAILED_REQUESTS, str(error))).detail)
@@ -259,19 +296,3 @@ async def _unless(watch: Coroutine[Any, Any, Failure], work: Coroutine[Any, Any,
 async def _has_died(server: Server, client: Client) -> bool:
     await asyncio.sleep(_REPORT_LAG_S)
     return server.exit_status is not None or not await server.is_healthy(client.get)
-
-
-@contextlib.asynccontextmanager
-async def _hold_any(locks: tuple[Path, ...]) -> AsyncIterator[None]:
-    if not locks:
-        yield
-        return
-    for lock in itertools.cycle(locks):
-        with lock.open("w") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                await asyncio.sleep(0.02)
-                continue
-            yield
-            return

@@ -12,6 +12,7 @@ from spectune.profiles.profile import Request
 from spectune.trial.client import Client, Timing
 from spectune.trial.load import Exchange
 from spectune.trial.prompts import Call, Pool, fresh_salt
+from spectune.trial.watch import within
 
 #: vLLM holds the logits of a whole prefill chunk while it scores, so a scoring request is kept short.
 TOKEN_CAP = 4096
@@ -108,7 +109,7 @@ async def sample_probes(client: Client, pool: Pool) -> list[Exchange]:
         calls.append(Call(number, 0, Request(request.messages, params), fresh_salt()))
     streams = (client.stream(call, Timing(time.perf_counter()), read=True) for call in calls)
     try:
-        replies = await asyncio.wait_for(asyncio.gather(*streams), client.timeout_s)
+        replies = await within(client.timeout_s, asyncio.gather(*streams))
     except TimeoutError:
         raise TrialError(Cause.STALLED, "sampled replies did not finish") from None
     return [Exchange(call, reply) for call, reply in zip(calls, replies, strict=True)]
