@@ -28,7 +28,8 @@ class Experiment:
 
     def add_launch(self, launch: Mapping[str, Any]) -> None:
         """Store `number`, `stage`, `candidate`, `place` and `measurement`."""
-        summary, items = copy.deepcopy(launch["measurement"]), defaultdict(list)
+        summary = copy.deepcopy(launch["measurement"])
+        items: dict[str, list[dict[str, Any]]] = {name: [] for name in _TABLES}
         for part, name, level in _lists_in(summary):
             items[name] += [{"load_level": level, "position": n, **item} for n, item in enumerate(part[name])]
             part[name] = []

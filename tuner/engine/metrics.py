@@ -44,7 +44,8 @@ def parse_metrics(page: str) -> tuple[Counters, int]:
 
 
 def went_backwards(growth: Counters) -> bool:
-    return min(*(getattr(growth, name) for name in _SERIES.values()), *growth.accepted_per_position) < 0
+    counts = [*(getattr(growth, name) for name in _SERIES.values()), *growth.accepted_per_position]
+    return any(count < 0 for count in counts)
 
 
 def parse_drafting(usage_event: Mapping[str, Any]) -> Counters | None:

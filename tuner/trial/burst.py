@@ -43,7 +43,8 @@ def burst_width(runs: Sequence[LoadRun], seconds: float) -> int:
 
 def _untimed(pool: Pool, runs: Sequence[LoadRun], width: int, salt: str) -> list[_Chain]:
     """The first wave joins conversations part-way, or it would hold only opening turns. Those come last."""
-    sent = {(each.conversation, each.turn) for run in runs for each in (*run.samples, *run.refusals)}
+    sent = {(sample.conversation, sample.turn) for run in runs for sample in run.samples}
+    sent |= {(refusal.conversation, refusal.turn) for run in runs for refusal in run.refusals}
     joined_at = first_turns(pool, width)
     chains, skipped = [], []
     for number, conversation in pool.items():
@@ -89,6 +90,7 @@ class BurstDriver:
 
     async def run(self, stall_s: float, is_building: Callable[[], bool] = lambda: False) -> None:
         """`burst` holds what was made, also if this raises."""
+        excused = began = time.perf_counter()
 
         def last_byte() -> float:
             # Requests may queue for long, so only the silence of all is a stall.
@@ -96,7 +98,6 @@ class BurstDriver:
             excused = time.perf_counter() if is_building() else excused
             return max([excused, *(self._timings[at].last_byte for at, *_ in self._in_flight.values())])
 
-        excused = began = time.perf_counter()
         watch = asyncio.create_task(Watch().run(last_byte, stall_s))
         try:
             self._send_more()
