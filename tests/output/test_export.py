@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from spectune.engine.config_file import render_config
 from spectune.errors import InputError
 from spectune.output.export import FORMATS, export, write_exports
-from tests.output.results import EAGLE, MODEL, STUDIES, interval, rejected, won
+from tests.output.results import EAGLE, MODEL, STUDIES, interval, won
 
 AWKWARD = 'it\'s "$HOME" `echo x` $(echo y) \\ ;\nsecond line'
 
@@ -63,7 +63,7 @@ def test_yaml_says_what_the_answer_holds_for():
     assert yaml.safe_load(text) == study.trials[3].server_config
     for words in (
         "1.84x (95% interval 1.78 to 1.90)",
-        "confirmed by fresh launches",
+        "confirmed by 1 pair of fresh launches",
         "only a sample",
         "2 x Made-up GPU (gfx942), vLLM 0.32.0",
         "greedy traffic only",
@@ -117,13 +117,6 @@ def test_json_is_confirmed_only_for_the_answer():
 def test_refusals_name_the_cause(study, options, message):
     with pytest.raises(InputError, match=message):
         export(STUDIES[study](), **{"format": "yaml", **options})
-
-
-def test_trial_rejected_in_confirmation_is_refused_by_its_search_number():
-    study = won()
-    study.confirmation.append(rejected(9, EAGLE, 2))
-    with pytest.raises(InputError, match="Trial 1 cannot be exported"):
-        export(study, "yaml", trial=1)
 
 
 @pytest.mark.parametrize("method", ["synthetic", "fly"])

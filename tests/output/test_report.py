@@ -9,6 +9,7 @@ from tests.output.results import MARKUP, STUDIES, won
 
 #: How many charts each study has the data for.
 CHARTS = dict.fromkeys(STUDIES, 4) | {"all failed": 1, "failed baseline": 1, "empty": 0}
+CHARTS |= dict.fromkeys(["no gain", "inconclusive", "earlier export kept"], 5)
 
 
 @pytest.mark.parametrize("name", STUDIES)
@@ -59,11 +60,14 @@ def test_figures_follow_plotlys_schema():
         charts.throughput_by_latency,
         charts.time_by_phase,
     ]
+    assert plotly.graph_objects.Figure(charts.speedup_by_round(STUDIES["inconclusive"]()).figure).data
     assert [len(plotly.graph_objects.Figure(build(study).figure).data) for build in builders] == [4, 1, 4, 3]
 
 
 @pytest.mark.services
-@pytest.mark.parametrize("name", ["several loads", "all failed", "unfinished", "empty", "markup", "large"])
+@pytest.mark.parametrize(
+    "name", ["several loads", "inconclusive", "all failed", "unfinished", "empty", "markup", "large"]
+)
 def test_page_draws_offline_on_a_phone_with_no_error(name, tab, tmp_path):
     address = write_report(STUDIES[name](), tmp_path).as_uri()
     tab.page.set_viewport_size({"width": 390, "height": 800})

@@ -38,6 +38,16 @@ def test_text_is_never_a_formula(tmp_path, text):
     assert row["reason"].endswith(text.strip())
 
 
+def test_rounds_and_steps_come_after_the_released_columns(tmp_path):
+    study = STUDIES["no gain"]()
+    load = study.confirmation[-1].loads[0]
+    load.step_time_ms, load.tokens_per_step, load.disturbance, load.retakes = 9.5, 1.0, "a stall", 2
+    assert list(rows(study, tmp_path)[-1].items())[-7:] == [
+        *[("log", "logs/8.log"), ("round", "r2"), ("place", "GPU 0,1"), ("step_time_ms", "9.5")],
+        *[("tokens_per_step", "1.0"), ("disturbance", "a stall"), ("retakes", "2")],
+    ]
+
+
 def test_study_with_no_trial_has_only_headings(tmp_path):
     assert rows(STUDIES["empty"](), tmp_path) == []
     assert (tmp_path / "trials.csv").read_text().startswith("trial,stage,label")

@@ -5,8 +5,10 @@ import textwrap
 from dataclasses import dataclass, field
 from typing import Any
 
+from spectune.core.interval import Interval
 from spectune.output import comparison, verdict
-from spectune.output.result import Interval, LoadResult, Result, TrialResult
+from spectune.output.result import LoadResult, Result, TrialResult
+from spectune.output.rounds import doubts, rounds
 
 #: From Okabe and Ito's palette for colour-blind readers, with darker shades added.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b4c9a", "#8c6d31")
@@ -42,19 +44,42 @@ def speedup_by_length(result: Result) -> Chart | None:
             _measured(result, trials, shift, colours[drafter]),
         ]
     longest = max(map(comparison.length, measured))
-    baseline = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": 1, "y1": 1}
-    layout = _layout("Drafted tokens, K", "Speed-up over the baseline", 400)
-    layout["shapes"] = [{**baseline, "line": {"color": GREY, "width": 1}}]
-    layout["xaxis"] |= {"dtick": 1 if longest <= 16 else 2, "tickangle": 0}
-    layout["yaxis"]["ticksuffix"] = "x"
+    layout = _speedup_layout("Drafted tokens, K", 400)
+    layout["xaxis"]["dtick"] = 1 if longest <= 16 else 2
     caption = "Points are the search's measurements with 95% intervals; hollow ones were stopped early."
     if result.winner in {trial.number for trial in measured}:
-        caption += f" The star is the {'winner' if result.finished else 'best so far'}."
+        caption += f" The star is the {verdict.winner_word(result)}."
+    if verdict.found_no_better(result):
+        caption += " Each is one launch, and none was confirmed as a gain over what you have."
     if len(traces) > len(drafters):
         caption += " Dotted lines are the search model's predictions, not measurements."
     return Chart(
         {"data": traces, "layout": layout}, caption, _key({name: colours[name] for name in drafters})
     )
+
+
+def speedup_by_round(result: Result) -> Chart | None:
+    points: dict[str, list[tuple[int, TrialResult]]] = {}
+    every_round = rounds(result)
+    for number, launches in enumerate(every_round, 1):
+        for launch in launches:
+            if launch.speculative_config and launch.speedup and not verdict.is_unusable(launch):
+                points.setdefault(launch.label, []).append((number, launch))
+    if not points or len(every_round) < 2:
+        return None
+    colours = dict.fromkeys(points, PALE) | dict(zip(points, PALETTE, strict=False))
+    traces = []
+    for index, (label, own) in enumerate(points.items()):
+        trace = _measured(result, [launch for _, launch in own], 0, colours[label])
+        trace["x"] = [number + (index - (len(points) - 1) / 2) * 0.4 / len(points) for number, _ in own]
+        trace["marker"]["symbol"] = ["circle-open" if doubts(launch) else "circle" for _, launch in own]
+        traces.append(trace)
+    layout = _speedup_layout("Round", 300)
+    layout["xaxis"] |= {"dtick": 1 + len(every_round) // 13, "range": [0.5, len(every_round) + 0.5]}
+    caption = "Each point is a fresh launch against the baseline of its round."
+    if any(doubts(launch) for own in points.values() for _, launch in own):
+        caption += " Hollow ones were disturbed."
+    return Chart({"data": traces, "layout": layout}, caption, _key(colours))
 
 
 def acceptance_by_position(result: Result) -> Chart | None:
@@ -129,6 +154,8 @@ def throughput_by_latency(result: Result) -> Chart | None:
     layout["xaxis"]["rangemode"] = layout["yaxis"]["rangemode"] = "tozero"
     layout["margin"] |= {"r": 30, "t": 24}
     caption = "One trial for each drafter, with a point for each load. Up and to the left is better."
+    if verdict.found_no_better(result):
+        caption += " These are the search's launches, which confirm nothing."
     key = _key({trial.label: colours[trial.drafter] for trial in best.values()})
     return Chart({"data": traces[::-1], "layout": layout}, caption, key)
 
@@ -265,6 +292,15 @@ def _layout(x_title: str, y_title: str, height: int) -> dict[str, Any]:
         "xaxis": {**axis, "title": {"text": x_title, "standoff": 10}},
         "yaxis": {**axis, "title": {"text": y_title, "standoff": 10}},
     }
+
+
+def _speedup_layout(x_title: str, height: int) -> dict[str, Any]:
+    baseline = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": 1, "y1": 1}
+    layout = _layout(x_title, "Speed-up over the baseline", height)
+    layout["shapes"] = [{**baseline, "line": {"color": GREY, "width": 1}}]
+    layout["xaxis"]["tickangle"] = 0
+    layout["yaxis"]["ticksuffix"] = "x"
+    return layout
 
 
 def _short_label(trial: TrialResult) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from spectune.output import verdict
 from spectune.output.result import Acceptance, LoadResult, Result, TrialResult
+from spectune.output.rounds import doubts, rounds
 
 
 @dataclass(frozen=True)
@@ -15,17 +16,25 @@ class Cost:
 
 
 def compared_pair(result: Result) -> tuple[TrialResult, TrialResult] | None:
-    """The baseline and a speculative winner from one stage, so that both saw the same prompts."""
+    """The baseline and a speculative winner from one round, so that both saw the same GPUs and prompts.
+
+    It is the middle round by speed-up, of the undisturbed if there are any. With no round, the search.
+    """
     winner = verdict.winning_trial(result)
     if winner is None or winner.speculative_config is None:
         return None
-    for stage in (result.confirmation, result.trials):
-        measured = [trial for trial in reversed(stage) if trial.status == "complete"]
-        baseline = next((trial for trial in measured if trial.speculative_config is None), None)
-        twin = next((trial for trial in measured if trial.label == winner.label), None)
-        if baseline and twin:
-            return baseline, twin
-    return None
+    pairs = [pair for launches in rounds(result) if (pair := _pair(launches, winner))]
+    if not pairs:
+        return None if verdict.found_no_better(result) else _pair(result.trials, winner)
+    calm = [pair for pair in pairs if not any(map(doubts, pair))] or pairs
+    return sorted(calm, key=lambda pair: verdict.speed(pair[1]))[(len(calm) - 1) // 2]
+
+
+def _pair(launches: list[TrialResult], winner: TrialResult) -> tuple[TrialResult, TrialResult] | None:
+    measured = [trial for trial in launches if trial.status == "complete"]
+    baseline = next((trial for trial in measured if trial.speculative_config is None), None)
+    twin = next((trial for trial in measured if trial.label == winner.label), None)
+    return (baseline, twin) if baseline and twin else None
 
 
 def paired_loads(result: Result) -> list[tuple[LoadResult, LoadResult]]:
@@ -54,7 +63,7 @@ def costs(result: Result) -> list[Cost]:
 
 
 def reasons(result: Result) -> list[str]:
-    """Why the winner won, from the search's measurements alone."""
+    """Why the winner won. The search's figures explain a gain, and never argue against the verdict."""
     winner = verdict.winning_trial(result)
     if winner is None:
         return []
@@ -62,6 +71,14 @@ def reasons(result: Result) -> list[str]:
         trial for trial in verdict.ranked_trials(result) if trial.speculative_config and trial.speedup
     ]
     rivals = [trial for trial in measured if trial.label != winner.label]
+    sentences = [_overrated(result)] if verdict.found_no_better(result) else _from_the_search(winner, rivals)
+    faster = (trial for trial in rivals if verdict.speed(trial) > verdict.speed(winner))
+    if over := next((trial for trial in faster if trial.meets_limits is False), None):
+        sentences.append(f"{over.label} was faster, but missed the latency limits.")
+    return [sentence for sentence in sentences if sentence]
+
+
+def _from_the_search(winner: TrialResult, rivals: list[TrialResult]) -> list[str | None]:
     sentences = []
     if winner.speculative_config:
         sentences += [_drafting(winner), _other_lengths(winner, rivals), _better_accepted(winner, rivals)]
@@ -71,10 +88,19 @@ def reasons(result: Result) -> list[str]:
         sentences.append(f"The fastest {kind} in the search was {_measured(rival)}.")
         if winner.speculative_config is None:
             sentences.append(_drafting(rival))
-    faster = (trial for trial in rivals if verdict.speed(trial) > verdict.speed(winner))
-    if over := next((trial for trial in faster if trial.meets_limits is False), None):
-        sentences.append(f"{over.label} was faster, but missed the latency limits.")
-    return [sentence for sentence in sentences if sentence]
+    return sentences
+
+
+def _overrated(result: Result) -> str | None:
+    """For a reader who sees a figure in the search that is above the winner's."""
+    winner = verdict.winning_trial(result)
+    within_limits = (trial for trial in verdict.ranked_trials(result) if trial.meets_limits is not False)
+    if winner is None or all(verdict.speed(trial) <= verdict.speed(winner) for trial in within_limits):
+        return None
+    return (
+        "A figure from the search is one launch, and the best of several is often luck. "
+        "Only pairs of fresh launches can show a gain."
+    )
 
 
 def length(trial: TrialResult) -> int:

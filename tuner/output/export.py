@@ -64,15 +64,12 @@ def _exportable(result: Result, number: int | None) -> TrialResult:
     if chosen is None:
         best = "" if result.winner is None else f", or export the best so far with --trial {result.winner}"
         raise InputError(f"The study has no answer yet. Run the same `spectune optimize` to resume it{best}.")
-    # A candidate that passed the search and then broke in confirmation is as unsafe under either number.
-    repeats = [] if _is_answer(result, chosen) else result.confirmation
-    for launch in (chosen, *repeats):
-        if launch.label == chosen.label and verdict.is_unusable(launch):
-            fate = "was rejected" if launch.status == "rejected" else "failed"
-            raise InputError(
-                f"Trial {chosen.number} cannot be exported: {verdict.printable(chosen.label)} {fate} "
-                f"({verdict.printable(launch.reason or '')}). See {launch.log}, and choose another trial."
-            )
+    if verdict.is_unusable(chosen):
+        fate = "was rejected" if chosen.status == "rejected" else "failed"
+        raise InputError(
+            f"Trial {chosen.number} cannot be exported: {verdict.printable(chosen.label)} {fate} "
+            f"({verdict.printable(chosen.reason or '')}). See {chosen.log}, and choose another trial."
+        )
     try:
         refuse_lossy(portable_config(chosen.server_config).get("speculative-config") or {})
     except SpaceError as error:
@@ -116,6 +113,7 @@ def _comments(paragraphs: list[str]) -> str:
 def _json(result: Result, trial: TrialResult) -> str:
     document = {
         "trial": trial.number,
+        "outcome": result.outcome,
         "confirmed": result.confirmed and _is_answer(result, trial),
         "description": _description(result, trial),
         "speculative_config": trial.speculative_config,

@@ -38,7 +38,7 @@ def as_stored(trial: FrozenTrial) -> Trial:
 def measured(result: Result, candidates: Mapping[int, Candidate], parameters: Parameters) -> dict[int, Trial]:
     """By number. The value is the speed-up over the baseline, and the best complete trial is the winner."""
     winner = verdict.winning_trial(result)
-    best = winner and ((None if result.finished else _speedup(winner)) or result.speedup)
+    best = (_speedup(winner) if winner and not result.finished else None) or result.speedup
     trials = {}
     for stage, launches in (("search", result.trials), ("confirmation", result.confirmation)):
         for launch in launches:
@@ -88,7 +88,7 @@ def _speedup(launch: TrialResult) -> Interval | None:
 
 
 def _state(
-    launch: TrialResult, speedup: Interval | None, winner: TrialResult | None, best: Interval | None
+    launch: TrialResult, speedup: Interval | None, winner: TrialResult | None, best: Interval
 ) -> tuple[TrialState, str | None]:
     if launch is winner:
         return TrialState.COMPLETE, None
@@ -98,7 +98,7 @@ def _state(
         return TrialState.PRUNED, None
     if speedup is None:
         return TrialState.PRUNED, "No baseline was measured beside it, so it has no speed-up."
-    if winner is None or best is None or speedup.value < best.value:
+    if winner is None or speedup.value < best.value:
         return TrialState.COMPLETE, None
     # Optuna's constraints would not do: the dashboard's best trial ignores them. Ties go either way.
     if launch.label == winner.label:

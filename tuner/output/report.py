@@ -6,7 +6,7 @@ import jinja2
 from plotly.offline import get_plotlyjs
 
 from spectune.engine.config_file import render_config
-from spectune.output import charts, comparison, verdict
+from spectune.output import charts, comparison, rounds, untried_lines, verdict
 from spectune.output.files import write_atomically
 from spectune.output.result import Result
 
@@ -24,8 +24,11 @@ def write_report(result: Result, folder: Path) -> Path:
         result=result,
         verdict=verdict,
         comparison=comparison,
+        rounds=rounds,
+        untried=untried_lines.by_reason(result),
         answer=answer,
         config=render_config(answer.server_config) if answer else None,
+        round_chart=charts.speedup_by_round(result),
         speedup_chart=charts.speedup_by_length(result),
         acceptance_chart=charts.acceptance_by_position(result),
         latency_chart=charts.throughput_by_latency(result),

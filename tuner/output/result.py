@@ -11,6 +11,7 @@ from spectune.core.launch import Status
 from spectune.core.machine import Machine
 from spectune.core.outcome import Outcome
 from spectune.errors import InputError
+from spectune.output.released import brought_up_to_date
 
 
 class Percentiles(BaseModel):
@@ -142,7 +143,7 @@ class Result(BaseModel):
     speculative_config: dict[str, Any] | None
     #: The answer's speed over the baseline's: from fresh pairs of launches if `pairs`, else from the search.
     speedup: Interval
-    #: Null until the study has finished.
+    #: Null until the study has finished, and for a change that spectune 0.1.0 advised without confirming it.
     outcome: Outcome | None = None
     #: Whether the outcome is `gain` or `no_gain`.
     confirmed: bool
@@ -187,7 +188,7 @@ class Result(BaseModel):
 def read_result(folder: Path) -> Result:
     path = folder / "result.json"
     try:
-        return Result.model_validate_json(path.read_bytes())
+        result = Result.model_validate_json(path.read_bytes())
     except OSError as error:
         raise InputError(
             f"Cannot read {path}: {error.strerror}. Give the --out folder of `spectune optimize`."
@@ -196,3 +197,6 @@ def read_result(folder: Path) -> Result:
         raise InputError(
             f"{path} is not a spectune result. Run the same `spectune optimize` again to rewrite it."
         ) from error
+    if "outcome" in result.model_fields_set:
+        return result
+    return Result.model_validate(brought_up_to_date(result.model_dump()))

@@ -32,7 +32,8 @@ def print_summary(result: Result, folder: Path, console: Console) -> None:
 
     answer = verdict.answer(result)
     console.print()
-    console.print(_text(verdict.headline(result), "bold green" if answer else "bold yellow"))
+    trusted = answer is not None and result.confirmed
+    console.print(_text(verdict.headline(result), "bold green" if trusted else "bold yellow"))
     for sentence in verdict.evidence(result):
         console.print(_text(sentence))
     for name, text in verdict.scope(result).items():
@@ -41,6 +42,8 @@ def print_summary(result: Result, folder: Path, console: Console) -> None:
         console.print(_text(f"Warning: {warning}", "yellow"))
 
     console.print()
+    if kept := verdict.kept_export(result):
+        console.print(_text(kept, "bold"))
     _print_unbroken(console, f"Report:   {folder / 'report.html'}")
     if answer:
         # A bare name would be looked up on PATH, and a leading dash read as an option.
@@ -75,14 +78,16 @@ def _trial_row(result: Result, trial: TrialResult) -> list[str]:
 
 
 def _print_unusable(result: Result, folder: Path, console: Console) -> None:
-    unusable = verdict.unusable_trials(result)
-    if unusable:
+    faults = verdict.faults(result)
+    if faults:
         console.print()
-    for trial in unusable[:MOST_ROWS]:
-        console.print(_text(f"Trial {trial.number}, {trial.label}, {trial.status}: {trial.reason}"))
-        _print_unbroken(console, f"  Log: {folder / trial.log}")
-    if len(unusable) > MOST_ROWS:
-        console.print(_text(f"{len(unusable) - MOST_ROWS} more were rejected or failed: see the report."))
+    for launches in faults[:MOST_ROWS]:
+        numbers, last = ", ".join(str(launch.number) for launch in launches), launches[-1]
+        noun = "Trials" if len(launches) > 1 else "Trial"
+        console.print(_text(f"{noun} {numbers}, {last.label}, {last.status}: {last.reason}"))
+        _print_unbroken(console, f"  Log: {folder / last.log}")
+    if len(faults) > MOST_ROWS:
+        console.print(_text(f"{len(faults) - MOST_ROWS} more were rejected or failed: see the report."))
 
 
 def _print_table(console: Console, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -17,6 +17,7 @@ COLUMNS = [
     *("mean_accepted_length", "acceptance_rate", "acceptance_per_position", "drafted_share"),
     *("prefix_cache_hit_rate", "preemptions", "overloaded", "client_saturated", "meets_limits"),
     *("output_check", "kv_cache_tokens", "seconds", "cause", "reason", "log"),
+    *("round", "place", "step_time_ms", "tokens_per_step", "disturbance", "retakes"),
 ]
 
 

@@ -2,7 +2,9 @@
 
 import shlex
 
-from spectune.output.result import Interval, Result, TrialResult
+from spectune.core.interval import Interval
+from spectune.core.outcome import WORTHWHILE_GAIN
+from spectune.output.result import Challenger, Result, TrialResult
 
 GREEDY_ONLY = (
     "For greedy traffic only: this config did not pass the check of sampled output. The export makes "
@@ -32,6 +34,19 @@ def unusable_trials(result: Result) -> list[TrialResult]:
     return [trial for trial in launches(result) if is_unusable(trial)]
 
 
+def faults(result: Result) -> list[list[TrialResult]]:
+    """The unusable launches, with those of one candidate and reason together."""
+    grouped: dict[tuple[str, str | None], list[TrialResult]] = {}
+    for trial in unusable_trials(result):
+        grouped.setdefault((trial.label, trial.reason), []).append(trial)
+    return list(grouped.values())
+
+
+def found_no_better(result: Result) -> bool:
+    """Then a figure from the search, however high, is no argument."""
+    return result.outcome in ("no_gain", "inconclusive")
+
+
 def ranked_trials(result: Result) -> list[TrialResult]:
     """The search's usable trials, fastest first."""
     return sorted((trial for trial in result.trials if not is_unusable(trial)), key=speed, reverse=True)
@@ -43,9 +58,17 @@ def speed(trial: TrialResult) -> float:
     return 0.0 if trial.speculative_config else 1.0
 
 
+def winner_word(result: Result) -> str:
+    if not result.finished:
+        return "best so far"
+    return "fallback" if result.outcome == "inconclusive" else "winner"
+
+
 def standing(result: Result, trial: TrialResult) -> str:
     if trial.number == result.winner:
-        return "winner" if result.finished else "best so far"
+        return winner_word(result)
+    if result.challenger and trial.number == result.challenger.trial:
+        return "challenger"
     return "over limits" if trial.status == "complete" and trial.meets_limits is False else trial.status
 
 
@@ -85,6 +108,10 @@ def headline(result: Result) -> str:
         return "No answer: no launch gave a usable measurement" if failed else "No answer yet"
     if not result.finished:
         return f"No answer yet. Best so far: {winner.label}"
+    if result.outcome == "inconclusive":
+        if result.decision == "change":
+            return "Inconclusive, but remove your speculative config"
+        return f"Inconclusive: {winner.label} stays" if result.decision else "Inconclusive: nothing changes"
     if result.decision == "keep":
         return f"Keep your speculative config: {winner.label}"
     if result.decision == "change":
@@ -101,20 +128,30 @@ def evidence(result: Result) -> list[str]:
         if unusable_trials(result):
             return ["Mend the cause of the failure, then run the same command with --retry-failed."]
         return ["Nothing has been measured. If the study has stopped, run the same command to resume it."]
-    sentences = []
-    if winner.speculative_config:
-        trust = "confirmed by fresh launches" if result.confirmed else "not confirmed"
-        speedup = result.speedup if result.finished else winner.speedup or result.speedup
-        sentences.append(f"{_gain(result, speedup)}, {trust}.")
-    else:
-        sentences.append(_why_baseline(result))
     if not result.finished:
-        sentences.append("The study has not finished. If it has stopped, run the same command to resume it.")
-    elif result.decision == "keep":
-        sentences.append("No candidate was clearly faster than the config you have.")
-    elif result.versus_incumbent:
+        resume = "The study has not finished. If it has stopped, run the same command to resume it."
+        if winner.speculative_config is None:
+            return [f"{_why_baseline(result)} This is not confirmed.", resume]
+        return [f"{_gain(result, winner.speedup or result.speedup)}, not confirmed.", resume]
+    if result.outcome == "inconclusive":
+        return _inconclusive(result)
+    sentences = _no_gain(result) if result.outcome == "no_gain" else []
+    if winner.speculative_config:
+        sentences.append(_own_gain(result))
+    elif result.outcome != "no_gain":
+        sentences.append(_why_baseline(result) + ("" if result.confirmed else " This is not confirmed."))
+    if result.decision == "change" and result.versus_incumbent:
         sentences.append(f"Against the config you have now: {ratio(result.versus_incumbent)}.")
-    return sentences
+    return [*sentences, *_noise(result)]
+
+
+def kept_export(result: Result) -> str | None:
+    if result.kept_export is None:
+        return None
+    return (
+        "vllm.yaml and serve.sh still hold the earlier confirmed answer, which this study did not replace. "
+        f"Its result and report are in {result.kept_export}."
+    )
 
 
 def side_trial_evidence(result: Result, trial: TrialResult) -> list[str]:
@@ -122,7 +159,9 @@ def side_trial_evidence(result: Result, trial: TrialResult) -> list[str]:
     sentences = [f"Trial {trial.number}, {trial.label}: unconfirmed, and not the study's answer."]
     if trial.speculative_config is None:
         return sentences
-    if trial.speedup:
+    if result.challenger and result.challenger.label == trial.label:
+        sentences.append(f"It {_challenge(result, result.challenger)}.")
+    elif trial.speedup:
         sentences.append(f"{_gain(result, trial.speedup)} in one launch.")
     if trial.output_check == "unchecked":
         sentences.append("Its output was not checked.")
@@ -186,5 +225,62 @@ def _why_baseline(result: Result) -> str:
         return "Only the baseline was measured."
     if all(map(is_unusable, candidates)):
         return f"Every candidate ({len(candidates)} tried) was rejected or failed, which leaves the baseline."
-    trust = "" if result.confirmed else " This is not confirmed."
-    return f"No usable candidate was clearly better than the baseline.{trust}"
+    return "No usable candidate was clearly better than the baseline."
+
+
+def _pairs(pairs: int) -> str:
+    return f"{count(pairs, 'pair')} of fresh launches" if pairs else "the search"
+
+
+def _own_gain(result: Result) -> str:
+    gain = _gain(result, result.speedup)
+    if result.confirmed and result.pairs:
+        return f"{gain}, confirmed by {_pairs(result.pairs)}."
+    return f"{gain} in {_pairs(result.pairs)}{'' if result.confirmed else ', not confirmed'}."
+
+
+def _present(result: Result) -> str:
+    return "the config you have" if result.decision == "keep" else "the baseline"
+
+
+def _challenge(result: Result, challenger: Challenger) -> str:
+    return f"measured {ratio(challenger.speedup)} against {_present(result)} in {_pairs(challenger.pairs)}"
+
+
+def _best_challenger(result: Result, challenger: Challenger) -> str:
+    return f"The best challenger, {challenger.label}, {_challenge(result, challenger)}."
+
+
+def _no_gain(result: Result) -> list[str]:
+    if result.challenger:
+        return [
+            f"Nothing that was tried is {WORTHWHILE_GAIN - 1:.0%} better than {_present(result)}.",
+            _best_challenger(result, result.challenger),
+        ]
+    if result.decision == "keep":
+        return ["No candidate was clearly faster than the config you have."]
+    return [_why_baseline(result)]
+
+
+def _inconclusive(result: Result) -> list[str]:
+    if result.decision == "change":
+        stays = "Your speculative config was rejected or failed. The rest of what you have stays."
+    else:
+        speculation = "its speculative config" if result.decision else "no speculation"
+        stays = f"What you have stays, with {speculation}."
+    unsettled, challenger = result.unsettled, result.challenger
+    sentences = [stays, unsettled.reason if unsettled else "The study could not confirm an answer."]
+    if challenger:
+        sentences.append(_best_challenger(result, challenger))
+    sentences += _noise(result)
+    if unsettled:
+        sentences.append(unsettled.remedy)
+    if challenger:
+        sentences.append(f"`spectune export --trial {challenger.trial}` gives the challenger, unconfirmed.")
+    return sentences
+
+
+def _noise(result: Result) -> list[str]:
+    if result.launch_noise is None:
+        return []
+    return [f"Noise between launches of one config was {result.launch_noise:.1%}."]
