@@ -1,4 +1,4 @@
-"""Owning a study's folder for the length of a run."""
+"""Owning a study's folder for the length of a run, and looking after the answer that is in it."""
 
 import contextlib
 import fcntl
@@ -8,9 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+from spectune.core.causes import CAUSES, Blame, Cause
 from spectune.errors import InputError
+from spectune.output import verdict
+from spectune.output.result import Result, TrialResult, read_result
 
-_ANSWER_FILES = ("vllm.yaml", "serve.sh", "result.json", "trials.csv", "report.html")
+_EXPORTS = ("vllm.yaml", "serve.sh")
+_RECORDS = ("result.json", "trials.csv", "report.html")
 _ORPHAN_WAIT_S = 60
 
 
@@ -49,14 +53,88 @@ def _try_lock(file: IO[str]) -> bool:
 
 
 def set_answer_aside(folder: Path, next_number: int) -> Path | None:
-    """Move an earlier answer to `earlier/`, so that it is neither lost nor taken for this run's."""
-    if not (folder / "vllm.yaml").exists():
+    """Copy the answer to `earlier/`, and return the copy. None if there is no answer, or it has a copy.
+
+    The exports stay in place, so that a run which is interrupted or settles nothing costs the user none.
+    """
+    if not (folder / "vllm.yaml").exists() or _copy_of_exports(folder):
         return None
     kept = folder / "earlier" / f"before-launch-{next_number}"
     while kept.exists():
         kept = kept.with_name(f"{kept.name}+")
-    kept.mkdir(parents=True)
-    for name in _ANSWER_FILES:
+    records = _records_of_exports(folder)
+    partial = folder / "earlier" / ".partial"
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(parents=True)
+    for path in [*(folder / name for name in _EXPORTS), *(records / name for name in _RECORDS)]:
         with contextlib.suppress(FileNotFoundError):
-            shutil.move(folder / name, kept / name)
-    return kept
+            shutil.copy2(path, partial)
+    return partial.rename(kept)
+
+
+def confirmed_export(folder: Path, result: Result) -> Path | None:
+    """The copy of the exports in place, if they are confirmed and an inconclusive `result` spares them."""
+    kept = _copy_of_exports(folder) if result.outcome == "inconclusive" else None
+    earlier = _read(kept) if kept else None
+    return kept if earlier and earlier.confirmed and not _faults(earlier, result) else None
+
+
+def withdraw_unsound_export(folder: Path, result: Result) -> bool:
+    """Remove the exports if `result` rejects their config. `earlier/` keeps a copy."""
+    if not (verdict.unusable_trials(result) and (folder / "vllm.yaml").exists()):
+        return False
+    earlier = _read(_records_of_exports(folder))
+    if earlier is None or not any(launch.status == "rejected" for launch in _faults(earlier, result)):
+        return False
+    set_answer_aside(folder, max(launch.number for launch in verdict.launches(result)) + 1)
+    for name in reversed(_EXPORTS):
+        (folder / name).unlink(missing_ok=True)
+    return True
+
+
+def _copies(folder: Path) -> list[Path]:
+    """The latest first."""
+    copies = (folder / "earlier").glob("before-launch-*")
+    return sorted(copies, key=lambda copy: (copy.stat().st_mtime_ns, copy.name), reverse=True)
+
+
+def _exports(folder: Path) -> list[bytes | None]:
+    return [(folder / name).read_bytes() if (folder / name).is_file() else None for name in _EXPORTS]
+
+
+def _copy_of_exports(folder: Path) -> Path | None:
+    in_place = _exports(folder)
+    return next((copy for copy in _copies(folder) if _exports(copy) == in_place), None)
+
+
+def _records_of_exports(folder: Path) -> Path:
+    """Where the result.json is that the exports in place were made from."""
+    if copy := _copy_of_exports(folder):
+        return copy
+    latest = _read(folder)
+    if latest and (latest.kept_export or not latest.finished):
+        # That run wrote no exports, so these are an earlier run's, which the user has edited since.
+        return next(iter(_copies(folder)), folder)
+    return folder
+
+
+def _read(folder: Path) -> Result | None:
+    try:
+        return read_result(folder)
+    except InputError:
+        return None
+
+
+def _faults(earlier: Result, result: Result) -> list[TrialResult]:
+    """The launches of `result` that count against the earlier answer's speculative config."""
+    answer = verdict.answer(earlier)
+    if answer is None or answer.speculative_config is None or earlier.model != result.model:
+        return []
+    return [launch for launch in verdict.unusable_trials(result) if _counts_against(launch, answer)]
+
+
+def _counts_against(launch: TrialResult, answer: TrialResult) -> bool:
+    blame = CAUSES[Cause(launch.cause)].blame if launch.cause and launch.cause in CAUSES else Blame.LENGTH
+    if launch.speculative_config == answer.speculative_config:
+        return blame.is_candidates
+    return blame is Blame.OUTPUT and launch.drafter == answer.drafter
