@@ -1,6 +1,8 @@
+import contextlib
 import json
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import urllib.request
@@ -14,6 +16,7 @@ from spectune.output.export import export
 from spectune.output.optuna_view import OptunaView
 from spectune.storage.database import open_optuna_storage
 from tests.output.results import DFLASH, EAGLE, MARKUP, candidates_of, no_gain, result, trial
+from tests.storage.released_study import RECORDINGS
 
 SERVE = """
 import pathlib, signal, sys
@@ -49,12 +52,20 @@ def view(folder):
     return view
 
 
+@contextlib.contextmanager
+def serving(folder):
+    with subprocess.Popen([sys.executable, "-c", SERVE, folder], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield server.stdout.readline().split()[1]
+        finally:
+            server.send_signal(signal.SIGINT)
+        assert server.wait(30) == 0
+
+
 @pytest.fixture(scope="module")
 def address(folder, view):
-    with subprocess.Popen([sys.executable, "-c", SERVE, folder], stdout=subprocess.PIPE, text=True) as server:
-        yield server.stdout.readline().split()[1]
-        server.send_signal(signal.SIGINT)
-        assert server.wait(30) == 0
+    with serving(folder) as address:
+        yield address
 
 
 def test_running_dashboard_follows_the_study_and_serves_its_files(address, view):
@@ -74,6 +85,20 @@ def test_running_dashboard_follows_the_study_and_serves_its_files(address, view)
         "server.log": ("text/plain", f"log {MARKUP}"),
         "vllm.yaml": ("text/plain", export(study, "yaml", trial=1)),
     }
+
+
+def test_released_study_opens_whole_without_a_resume(tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "study.db")) as database:
+        database.executescript((RECORDINGS / "0.1.0/study.sql").read_text())
+    with serving(tmp_path) as address:
+        detail = json.loads(fetch(f"{address}api/studies/1")[1])
+    assert [(each["state"], len(each["artifacts"])) for each in detail["trials"]] == [
+        ("Complete", 2),
+        ("Complete", 2),
+        ("Pruned", 2),
+        ("Fail", 1),
+    ]
+    assert [best["number"] for best in detail["best_trials"]] == [1]
 
 
 def test_folder_with_no_study_is_refused_and_left_empty(tmp_path):
