@@ -18,10 +18,12 @@ from itertools import chain
 from pathlib import Path
 from statistics import mean
 
+import harness  # noqa: F401
+
 from spectune.core.candidate import BASELINE, Candidate
 from spectune.decide.observation import Observation
-from spectune.decide.study import Search
 from spectune.search_spaces.drafter import Drafter
+from tests.searching import Search
 
 Sweep = dict[Candidate, Observation]
 #: A sweep, and what was launched from it.
@@ -83,7 +85,7 @@ def drafters_of(sweep: Sweep) -> list[Drafter]:
 
 def replay(sweep: Sweep, sampler: str, seed: int = 0, slots: int = 1) -> list[list[Candidate]]:
     """The launches in rounds of up to `slots` at once. The baseline is the first."""
-    search = Search(None, "replay", drafters_of(sweep), sampler=sampler, seed=seed)
+    search = Search(drafters_of(sweep), sampler=sampler, seed=seed)
     rounds = []
     while launched := [candidate for _ in range(slots) if (candidate := search.ask())]:
         rounds.append(launched)

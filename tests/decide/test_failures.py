@@ -3,10 +3,11 @@ from dataclasses import replace
 import pytest
 
 from spectune.core.candidate import BASELINE
+from spectune.core.causes import CAUSES, Cause
 from spectune.decide.launch_counts import SAMPLERS
 from spectune.decide.observation import Observation
-from spectune.decide.study import Search
 from spectune.search_spaces.drafter import Drafter
+from tests.searching import Search
 
 EAGLE = Drafter("eagle3", "org/eagle", tuple(range(1, 16)))
 BACKENDS = ({"attention_backend": "A"}, {"attention_backend": "B"}, {"attention_backend": "C"})
@@ -21,7 +22,7 @@ def launches(measure, finish):
             cause = candidate.drafter and cause_of(candidate)
             return Observation(candidate, "failed", cause=cause) if cause else measure(candidate)
 
-        return [o.candidate for o in finish(Search(None, "s", [drafter], sampler=sampler), observe)[1:]]
+        return [o.candidate for o in finish(Search([drafter], sampler=sampler), observe)[1:]]
 
     return run
 
@@ -56,7 +57,7 @@ def test_every_sampler_remembers_failures(sampler, launches):
 
 
 @pytest.mark.parametrize(
-    "cause", ["out_of_memory", "crash_at_start", "crash_under_load", "stalled", "unsupported", "a_new_cause"]
+    "cause", ["out_of_memory", "crash_at_start", "crash_under_load", "stalled", "unsupported"]
 )
 def test_other_failures_get_one_try_at_a_much_smaller_length(cause, launches):
     first, second = launches(lambda _: cause)
@@ -69,20 +70,23 @@ def test_a_drafter_that_works_only_at_small_lengths_fails_at_most_twice(launches
     assert sum(length > 2 for length in lengths) <= 2
 
 
-@pytest.mark.parametrize("cause", ["port_taken", "stale_lock", "disk_full"])
-def test_the_machines_faults_do_not_count_against_the_drafter(cause, launches):
+@pytest.mark.parametrize("cause", ["port_taken", "worker_lost", "node_lost"])
+def test_a_launch_that_was_lost_by_accident_is_made_again(cause, launches):
     causes = iter([cause])
     first, second, *_ = launches(lambda _: next(causes, None))
-    assert abs(first.length - second.length) == 1
+    assert first == second
 
 
-def test_a_lost_node_earns_one_more_launch_and_endless_accidents_end_the_search(launches):
-    first, second, third = launches(lambda _: "node_lost")
-    assert first == second != third
+def test_endless_accidents_end_the_search(launches):
+    assert len(launches(lambda _: "node_lost")) == 3
+
+
+def test_every_cause_has_its_handling():
+    assert set(CAUSES) == set(Cause)
 
 
 def test_a_baseline_on_a_lost_node_is_launched_again():
-    search = Search(None, "s", [EAGLE])
+    search = Search([EAGLE])
     search.tell(Observation(search.ask(), "failed", cause="node_lost"))
     assert search.ask() == BASELINE
 
@@ -95,7 +99,7 @@ def test_fallbacks_are_tried_in_turn_and_the_working_one_is_searched(launches):
 
 
 def test_collapsed_acceptance_brings_a_fallback(measure, finish):
-    search = Search(None, "s", [replace(EAGLE, fallbacks=BACKENDS)])
+    search = Search([replace(EAGLE, fallbacks=BACKENDS)])
     seen = finish(search, lambda c: measure(c, rate=0.8 if backend(c) else 0.1))
     assert backend(seen[1].candidate) is None
     assert {backend(o.candidate) for o in seen[2:]} == {"A"}
@@ -108,5 +112,5 @@ def test_a_rejected_score_does_not_discourage_the_search(measure, finish):
         return measure(candidate)
 
     space = [replace(EAGLE, method="mtp"), EAGLE]
-    fast, slow = (finish(Search(None, "s", space), lambda c, s=s: observe(c, s)) for s in (9000, 1))
+    fast, slow = (finish(Search(space), lambda c, s=s: observe(c, s)) for s in (9000, 1))
     assert [o.candidate for o in fast] == [o.candidate for o in slow]

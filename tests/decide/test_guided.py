@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from spectune.core.candidate import BASELINE, Candidate
-from spectune.decide.study import Search
 from spectune.search_spaces.drafter import Drafter
+from tests.searching import Search
 
 LENGTHS = tuple(range(1, 16))
 EAGLE = Drafter("eagle3", "org/eagle", LENGTHS)
@@ -20,73 +20,69 @@ def best(observations):
 @pytest.mark.parametrize(("method", "share"), [("mtp", 1), ("dflash", 1), ("ngram", 0.3), ("unheard_of", 1)])
 def test_finds_the_best_length_in_few_launches(method, share, slope, measure, finish):
     drafter = Drafter(method, None, LENGTHS)
-    seen = finish(Search(None, "s", [drafter]), lambda c: measure(c, slope=slope, share=share))
+    seen = finish(Search([drafter]), lambda c: measure(c, slope=slope, share=share))
     grid = [measure(Candidate(drafter, length), slope=slope, share=share) for length in LENGTHS]
     assert best(seen).score >= 0.98 * best(grid).score
     assert len(seen) - 1 <= 5
 
 
 def test_searches_without_acceptance(measure, finish):
-    seen = finish(Search(None, "s", [MTP]), lambda c: replace(measure(c, slope=0.3), acceptance=()))
+    seen = finish(Search([MTP]), lambda c: replace(measure(c, slope=0.3), acceptance=()))
     assert best(seen).score >= 0.97 * max(measure(Candidate(MTP, k), slope=0.3).score for k in LENGTHS)
 
 
 def test_a_clearly_worse_drafter_is_launched_once(measure, finish):
-    seen = finish(
-        Search(None, "s", [EAGLE, MTP]), lambda c: measure(c, rate=0.5 if c.drafter == EAGLE else 0.9)
-    )
+    seen = finish(Search([EAGLE, MTP]), lambda c: measure(c, rate=0.5 if c.drafter == EAGLE else 0.9))
     assert sum(o.candidate.drafter == EAGLE for o in seen) == 1
 
 
 def test_a_pruned_trial_teaches_acceptance(measure):
     def next_length(rate):
         pruned = measure(Candidate(MTP, 5), rate=rate, status="pruned")
-        return Search(None, "s", [MTP], history=[measure(BASELINE), pruned]).ask().length
+        return Search([MTP], history=[measure(BASELINE), pruned]).ask().length
 
     assert next_length(0.5) < 5 < next_length(0.95)
 
 
 def test_noise_stops_the_search_sooner(measure, finish):
     precise, noisy = (
-        finish(Search(None, "s", [EAGLE, MTP]), lambda c, error=error: measure(c, score_error=error))
+        finish(Search([EAGLE, MTP]), lambda c, error=error: measure(c, score_error=error))
         for error in (0, 0.1)
     )
     assert len(noisy) <= 5 < len(precise)
 
 
 def test_noise_does_not_hide_a_length_that_is_far_too_long(measure, finish):
-    seen = finish(Search(None, "s", [MTP]), lambda c: measure(c, rate=0.7, slope=0.4, score_error=0.08))
+    seen = finish(Search([MTP]), lambda c: measure(c, rate=0.7, slope=0.4, score_error=0.08))
     assert best(seen).candidate.length in (1, 2, 3)
 
 
 def test_idle_slots_get_each_drafter_once_and_then_wait():
-    search = Search(None, "s", [EAGLE, MTP])
+    search = Search([EAGLE, MTP])
     assert [candidate.drafter for candidate in iter(search.ask, None)] == [None, EAGLE, MTP]
 
 
 def test_launches_in_flight_lower_the_worth_of_their_neighbours(measure):
-    search = Search(None, "s", [MTP], history=[measure(BASELINE), measure(Candidate(MTP, 15))])
+    search = Search([MTP], history=[measure(BASELINE), measure(Candidate(MTP, 15))])
     assert 2 <= len(list(iter(search.ask, None))) <= 6
 
 
 def test_goodput_of_zero_is_searched_like_any_score(measure, finish):
-    seen = finish(Search(None, "s", [MTP]), lambda c: measure(c) if c.drafter else measure(c, score=0))
+    seen = finish(Search([MTP]), lambda c: measure(c) if c.drafter else measure(c, score=0))
     assert best(seen).score >= 0.97 * max(measure(Candidate(MTP, k)).score for k in LENGTHS)
-    assert len(finish(Search(None, "s", [MTP]), lambda c: measure(c, score=0))) <= 4
+    assert len(finish(Search([MTP]), lambda c: measure(c, score=0))) <= 4
 
 
 def test_only_the_leader_tries_its_variants_last_and_at_its_best_length(measure, finish):
     space = [replace(drafter, variants=VARIANTS) for drafter in (EAGLE, MTP)]
-    seen = finish(
-        Search(None, "s", space), lambda c: measure(c, rate=0.8 if c.drafter and c.drafter.draft else 0.6)
-    )
+    seen = finish(Search(space), lambda c: measure(c, rate=0.8 if c.drafter and c.drafter.draft else 0.6))
     length = best(seen[:-2]).candidate.length
     assert [o.candidate for o in seen[-2:]] == [Candidate(EAGLE.with_options(v), length) for v in VARIANTS]
     assert not any(o.candidate.drafter.options for o in seen[1:-2])
 
 
 def test_variants_wait_for_the_length_search(measure):
-    search = Search(None, "s", [replace(MTP, variants=VARIANTS)], history=[measure(BASELINE)])
+    search = Search([replace(MTP, variants=VARIANTS)], history=[measure(BASELINE)])
     search.tell(measure(search.ask()))
     waiting = list(iter(search.ask, None))
     assert waiting
@@ -94,7 +90,7 @@ def test_variants_wait_for_the_length_search(measure):
 
 
 def test_no_variants_when_the_baseline_wins(measure, finish):
-    seen = finish(Search(None, "s", [replace(MTP, variants=VARIANTS)]), lambda c: measure(c, slope=2))
+    seen = finish(Search([replace(MTP, variants=VARIANTS)]), lambda c: measure(c, slope=2))
     assert not any(o.candidate.drafter.options for o in seen[1:])
 
 
@@ -103,4 +99,4 @@ def test_looks_between_two_lengths_that_a_cliff_divides(measure, finish):
         free = measure(candidate, slope=0)
         return replace(free, score=free.score / (1 + 0.8 * max(candidate.length - 2, 0)))
 
-    assert best(finish(Search(None, "s", [MTP]), observe)).candidate.length == 2
+    assert best(finish(Search([MTP]), observe)).candidate.length == 2

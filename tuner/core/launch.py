@@ -20,6 +20,11 @@ class Launch:
     #: Names the GPUs that it ran on. Empty on a CPU, and where that was not recorded.
     place: str = ""
 
+    @property
+    def is_fresh(self) -> bool:
+        """Whether it was made for confirmation."""
+        return self.stage != SEARCH_STAGE
+
 
 def log_path(number: int, candidate: Candidate) -> str:
     """Relative to the study's folder."""

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import ndtr
 
 from spectune.core.candidate import BASELINE, Candidate
-from spectune.decide.ledger import Lane, Ledger
 from spectune.decide.observation import Observation
 from spectune.decide.priors import Array
+from spectune.decide.search_state import Prospect, SearchState
 from spectune.decide.speed_model import DRAWS, draw_log_speedups, log_speedup
 
 #: The expected gain in speed that pays for a drafter's second launch.
@@ -26,50 +26,50 @@ IDLE_SLOT_DISCOUNT = 0.5
 HOPEFUL_QUANTILE = 0.9
 
 
-def propose(ledger: Ledger, seed: int) -> Candidate | None:
+def propose(state: SearchState, seed: int) -> Candidate | None:
     """Each drafter once, then the most expected gain, then the leader's variants."""
-    lanes = ledger.lanes()
-    baseline = next((o for o in reversed(ledger.launches_of(None)) if o.status == "complete"), None)
-    baseline_score = (baseline and baseline.score) or _stand_in_baseline(ledger)
-    paired = [replace(o, score_error=UNPAIRED_SHARE * o.score_error) for o in ledger.observations]
-    draws = draw_log_speedups([lane.drafter for lane in lanes], paired, baseline_score, seed)
-    for lane in lanes:
-        if lane.open and not lane.measured and not lane.in_flight:
-            return max(lane.open, key=lambda candidate: np.quantile(draws[candidate], HOPEFUL_QUANTILE))
+    prospects = state.prospects
+    baseline = next((o for o in reversed(state.launches_of(None)) if o.status == "complete"), None)
+    baseline_score = (baseline and baseline.score) or _stand_in_baseline(state)
+    paired = [replace(o, score_error=UNPAIRED_SHARE * o.score_error) for o in state.observations]
+    draws = draw_log_speedups([prospect.drafter for prospect in prospects], paired, baseline_score, seed)
+    for prospect in prospects:
+        if prospect.open and not prospect.measured and not prospect.in_flight:
+            return max(prospect.open, key=lambda candidate: np.quantile(draws[candidate], HOPEFUL_QUANTILE))
     if baseline is None:
         return None
-    if candidate := _most_gain(ledger, lanes, draws, baseline_score):
+    if candidate := _most_gain(state, prospects, draws, baseline_score):
         return candidate
-    if any(lane.in_flight for lane in lanes):
+    if any(prospect.in_flight for prospect in prospects):
         return None
-    return _next_variant(ledger, lanes, baseline)
+    return _next_variant(state, prospects, baseline)
 
 
-def _stand_in_baseline(ledger: Ledger) -> float:
+def _stand_in_baseline(state: SearchState) -> float:
     """A scale for scores while the baseline is in flight, or when its goodput is zero."""
-    return median([o.score for o in ledger.observations if o.measured and o.score] or [1.0]) / 1.5
+    return median([o.score for o in state.observations if o.measured and o.score] or [1.0]) / 1.5
 
 
 def _most_gain(
-    ledger: Ledger, lanes: list[Lane], draws: dict[Candidate, Array], baseline_score: float
+    state: SearchState, prospects: list[Prospect], draws: dict[Candidate, Array], baseline_score: float
 ) -> Candidate | None:
-    required = [o for o in ledger.observations if o.candidate in (BASELINE, *ledger.required)]
+    required = [o for o in state.observations if o.candidate in (BASELINE, *state.required)]
     finished = [
         draws.get(o.candidate, np.full(DRAWS, log_speedup(o, baseline_score)))
-        for o in (*required, *(o for lane in lanes for o in _contenders(lane)))
+        for o in (*required, *(o for prospect in prospects for o in _contenders(prospect)))
         if o.measured and o.status == "complete"
     ]
     leader = max(finished, key=lambda speeds: speeds.mean(), default=np.zeros(DRAWS))
-    pending = [draws[candidate] for candidate in ledger.in_flight if candidate in draws]
+    pending = [draws[candidate] for candidate in state.in_flight if candidate in draws]
     to_beat = np.max([leader, *pending], axis=0)
 
     surplus = {}
     # A drafter waits for its first launch, which may fail, before it gets a second.
-    for lane in (lane for lane in lanes if lane.measured):
-        error = min(o.score_error for o in lane.measured)
+    for prospect in (prospect for prospect in prospects if prospect.measured):
+        error = min(o.score_error for o in prospect.measured)
         price = max(WORTH_A_LAUNCH * (IDLE_SLOT_DISCOUNT if pending else 1), PRICE_OF_ERROR * error)
-        price *= PRICE_GROWTH ** (len(lane.measured) + len(lane.in_flight) - 1)
-        for candidate in lane.open:
+        price *= PRICE_GROWTH ** (len(prospect.measured) + len(prospect.in_flight) - 1)
+        for candidate in prospect.open:
             surplus[candidate] = _expected_gain(draws[candidate] - to_beat, error) - price
     return max((c for c in surplus if surplus[c] > 0), key=surplus.__getitem__, default=None)
 
@@ -80,17 +80,25 @@ def _expected_gain(gains: Array, error: float) -> float:
     return float(np.mean(gains * looks_better))
 
 
-def _contenders(lane: Lane) -> list[Observation]:
+def _contenders(prospect: Prospect) -> list[Observation]:
     """Launches that can win. One at a length outside today's space only teaches."""
-    return [o for o in lane.measured if o.status == "complete" and o.candidate.length in lane.drafter.lengths]
+    return [
+        o
+        for o in prospect.measured
+        if o.status == "complete" and o.candidate.length in prospect.drafter.lengths
+    ]
 
 
-def _next_variant(ledger: Ledger, lanes: list[Lane], baseline: Observation) -> Candidate | None:
-    results = [(o.score or 0, o.candidate.length, lane) for lane in lanes for o in _contenders(lane)]
+def _next_variant(state: SearchState, prospects: list[Prospect], baseline: Observation) -> Candidate | None:
+    results = [
+        (o.score or 0, o.candidate.length, prospect) for prospect in prospects for o in _contenders(prospect)
+    ]
     if not results:
         return None
-    score, length, lane = max(results, key=lambda result: result[0])
+    score, length, prospect = max(results, key=lambda result: result[0])
     if score <= (baseline.score or 0):
         return None
-    variants = (Candidate(lane.drafter.with_options(changes), length) for changes in lane.origin.variants)
-    return next(filter(ledger.is_new, variants), None)
+    variants = (
+        Candidate(prospect.drafter.with_options(changes), length) for changes in prospect.origin.variants
+    )
+    return next(filter(state.is_new, variants), None)

@@ -1,16 +1,16 @@
 """What one finished launch tells the search."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass
 
 from spectune.core.candidate import Candidate
+from spectune.core.causes import CAUSES, Blame, Cause
+from spectune.core.launch import Status
 
 
 @dataclass(frozen=True)
 class Observation:
     candidate: Candidate
-    status: Literal["complete", "pruned", "rejected", "failed"]
+    status: Status
     #: Higher is better, and proportional to speed.
     score: float | None = None
     #: Relative standard error of `score` from the choice of prompts; 0 when unknown.
@@ -19,9 +19,11 @@ class Observation:
     acceptance: tuple[float, ...] = ()
     #: Share of decode steps that had a draft.
     drafted_share: float = 1.0
-    cause: str | None = None
-    #: Stored as the Optuna trial's user attributes.
-    attributes: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    cause: Cause | None = None
+
+    @property
+    def blame(self) -> Blame | None:
+        return CAUSES[self.cause].blame if self.cause else None
 
     @property
     def measured(self) -> bool:

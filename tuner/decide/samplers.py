@@ -1,5 +1,7 @@
-"""The guided sampler, and Optuna's own samplers held to the candidates that are still open."""
+"""Asking a sampler for the next candidate, in an Optuna study that has been told every launch so far."""
 
+import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import optuna
@@ -7,89 +9,112 @@ from optuna.distributions import BaseDistribution
 from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState
 
-from spectune.core.candidate import Candidate
+from spectune.core.candidate import BASELINE, Candidate
 from spectune.decide import guided
 from spectune.decide.launch_counts import expected_launches
-from spectune.decide.ledger import Ledger
 from spectune.decide.parameters import LENGTH, Parameters
+from spectune.decide.search_state import SearchState
 
 MOST_REDRAWS = 20
+_STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED}
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
+warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
 
 
 class GuidedSampler(BaseSampler):
-    """Gives a trial the parameters of the launch with the most expected gain.
+    """Proposes the launch with the most expected gain, as a whole: a variant has no parameters of its own."""
 
-    `study.stop()` raises under ask and tell, so the caller checks `proposal()` before it asks.
-    """
+    def __init__(self, state: SearchState, seed: int) -> None:
+        self._state, self._seed = state, seed
+        self.proposal: Candidate | None = None
 
-    def __init__(self, ledger: Ledger, parameters: Parameters, seed: int) -> None:
-        self._ledger = ledger
-        self._parameters = parameters
-        self._seed = seed
-        self._proposal: Candidate | None = None
-        self._proposed_at: object = None
-
-    def proposal(self) -> Candidate | None:
-        state = (len(self._ledger.observations), *self._ledger.in_flight)
-        if state != self._proposed_at:
-            self._proposal, self._proposed_at = guided.propose(self._ledger, self._seed), state
-        return self._proposal
+    def before_trial(self, study: optuna.Study, trial: FrozenTrial) -> None:
+        self.proposal = guided.propose(self._state, self._seed)
 
     def infer_relative_search_space(
         self, study: optuna.Study, trial: FrozenTrial
     ) -> dict[str, BaseDistribution]:
-        candidate = self.proposal()
-        return self._parameters.distributions(candidate) if candidate else {}
+        return {}
 
     def sample_relative(
         self, study: optuna.Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
     ) -> dict[str, Any]:
-        candidate = self.proposal()
-        return self._parameters.values(candidate) if candidate else {}
+        return {}
 
     def sample_independent(
         self, study: optuna.Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
     ) -> Any:
-        raise ValueError(f"The guided sampler proposes whole candidates, and has none with {param_name!r}.")
+        raise ValueError(f"The guided sampler proposes whole candidates, and has no lone {param_name!r}.")
 
 
-def general_sampler(name: str, ledger: Ledger, seed: int) -> BaseSampler:
+def propose(state: SearchState, sampler: str, seed: int = 0) -> Candidate | None:
+    """None when nothing is worth a launch, at least until one that is in flight has ended."""
+    if required := next(filter(state.is_new, [BASELINE, *state.required]), None):
+        return required
+    if sampler == "guided":
+        own = GuidedSampler(state, seed)
+        optuna.create_study(direction="maximize", sampler=own).ask()
+        return own.proposal
+    if sampler == "grid":
+        # Optuna's GridSampler is Cartesian, and each drafter has lengths of its own.
+        return next((candidate for prospect in state.prospects for candidate in prospect.open), None)
+    return _draw(state, sampler, seed)
+
+
+def _told_study(state: SearchState, parameters: Parameters, name: str, seed: int) -> optuna.Study:
     """Seeded by the number of launches so far, so that a resumed study draws what it would have drawn."""
-    seed = (seed * 1009 + len(ledger.observations) + len(ledger.in_flight)) % 2**32
-    if name == "tpe":
-        # The default of ten random trials would use up most studies.
-        startup = min(10, 1 + expected_launches(ledger.drafters, name)[1] // 2)
-        return TPESampler(seed=seed, n_startup_trials=startup, multivariate=False, constant_liar=True)
-    return RandomSampler(seed)
+    seed = (seed * 1009 + len(state.observations) + len(state.in_flight)) % 2**32
+    # TPE's default of ten random trials would use up most studies.
+    startup = min(10, 1 + expected_launches(state.drafters, name)[1] // 2)
+    tpe = TPESampler(seed=seed, n_startup_trials=startup, multivariate=False, constant_liar=True)
+    study = optuna.create_study(direction="maximize", sampler=tpe if name == "tpe" else RandomSampler(seed))
+
+    def start(candidate: Candidate) -> optuna.Trial:
+        study.enqueue_trial(parameters.values(candidate))
+        return study.ask(parameters.distributions(candidate))
+
+    for seen in state.observations:
+        trial = start(seen.candidate)
+        if seen.status == "pruned" and seen.score:
+            trial.report(seen.score, step=0)
+        study.tell(
+            trial,
+            seen.score if seen.status == "complete" else None,
+            _STATES.get(seen.status, TrialState.FAIL),
+        )
+    for candidate in state.in_flight:
+        start(candidate)
+    return study
 
 
-def next_of_grid(ledger: Ledger) -> Candidate | None:
-    """Optuna's GridSampler is Cartesian, so the legal candidates are enqueued in its place."""
-    return next((candidate for lane in ledger.lanes() for candidate in lane.open), None)
-
-
-def next_draw(name: str, study: optuna.Study, ledger: Ledger, parameters: Parameters) -> Candidate | None:
-    """The open candidate nearest to what the study's sampler draws. A repeat never becomes a trial."""
-    lanes = ledger.lanes()
-    spent = sum(len(ledger.launches_of(lane.drafter)) + len(lane.in_flight) for lane in lanes)
-    lanes = [lane for lane in lanes if lane.open]
-    if not lanes or spent >= expected_launches(ledger.drafters, name)[1]:
+def _draw(state: SearchState, name: str, seed: int) -> Candidate | None:
+    """The open candidate nearest to what Optuna's sampler draws."""
+    spent = {p.drafter.key: len(state.launches_of(p.drafter)) + len(p.in_flight) for p in state.prospects}
+    draws_left = expected_launches(state.drafters, name)[1] - sum(spent.values())
+    prospects = [prospect for prospect in state.prospects if prospect.open]
+    # Chance must not pass a whole drafter over.
+    if len(unseen := [p for p in prospects if not spent[p.drafter.key]]) >= draws_left:
+        prospects = unseen
+    if not prospects:
         return None
-    trial = optuna.create_trial(state=TrialState.RUNNING)
+    parameters = Parameters(state.drafters, state.required)
+    study = _told_study(state, parameters, name, seed)
+    trial = study.trials[study.ask().number]
 
     def draw(parameter: str, like: Candidate) -> Any:
         return study.sampler.sample_independent(
             study, trial, parameter, parameters.distributions(like)[parameter]
         )
 
-    def narrow(choices: list[Candidate], parameter: str) -> list[Candidate]:
+    def narrow(choices: Sequence[Candidate], parameter: str) -> Sequence[Candidate]:
         for _ in range(MOST_REDRAWS):
             value = draw(parameter, choices[0])
             if matching := [c for c in choices if parameters.values(c)[parameter] == value]:
                 return matching
         return choices
 
-    choices = narrow([candidate for lane in lanes for candidate in lane.open], "method")
+    choices = narrow([candidate for prospect in prospects for candidate in prospect.open], "method")
     method = parameters.values(choices[0])["method"]
     choices = narrow([c for c in choices if parameters.values(c)["method"] == method], f"draft_{method}")
     length = draw(LENGTH, choices[0])

@@ -5,29 +5,27 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from spectune.core.candidate import BASELINE, Candidate
+from spectune.decide.evidence import Evidence
 from spectune.decide.judging import Judged
-from spectune.decide.observations import observe
+from spectune.decide.observing import observe
 from spectune.decide.speed_model import predict
-from spectune.planning.plan import Plan
 from spectune.search_spaces.drafter import SCHEDULE_KEY, Drafter
-from spectune.search_spaces.schedule import supports_schedule
 from spectune.stats.speed import requests_in_flight
 
 # vLLM carries the last range's K on to larger batches.
 _LAST_BATCH_SIZE = 4096
 
 
-def propose_schedule(plan: Plan, launches: Sequence[Judged]) -> Candidate | None:
+def propose_schedule(evidence: Evidence) -> Candidate | None:
     """One for a study, and only a proposal: a schedule does not run like its parts, so it is measured."""
-    if len(plan.loads) < 2 or any(
-        j.candidate.is_schedule and j.candidate != plan.incumbent for j in launches
-    ):
+    question, launches = evidence.question, evidence.search.values()
+    if len(question.loads) < 2 or any(c.is_schedule and c != question.incumbent for c in evidence.search):
         return None
     usable = [judged for judged in launches if judged.usable and not judged.candidate.is_schedule]
     measured = {judged.candidate.drafter_key for judged in usable}
-    drafters = [d for d in plan.space.drafters if d.key in measured and supports_schedule(d, plan.runtime)]
+    drafters = [drafter for drafter in question.schedulable if drafter.key in measured]
     failed = {judged.candidate for judged in launches if not judged.usable}
-    speedups = [_speedups_at(level, plan, drafters, usable) for level in range(len(plan.loads))]
+    speedups = [_speedups_at(level, evidence, drafters, usable) for level in range(len(question.loads))]
 
     best_gain, best = 0.0, None
     for drafter in drafters:
@@ -36,7 +34,7 @@ def propose_schedule(plan: Plan, launches: Sequence[Judged]) -> Candidate | None
             max([(1.0, 0), *((known[c], c.length) for c in candidates if c in known)]) for known in speedups
         ]
         total = sum(
-            load.weight * math.log(speedup) for load, (speedup, _) in zip(plan.loads, picks, strict=True)
+            load.weight * math.log(speedup) for load, (speedup, _) in zip(question.loads, picks, strict=True)
         )
         if total > best_gain:
             best_gain, best = total, (drafter, [length for _, length in picks])
@@ -47,18 +45,17 @@ def propose_schedule(plan: Plan, launches: Sequence[Judged]) -> Candidate | None
     ranges = batch_ranges([requests_in_flight(run) for run in runs], lengths)
     if len(ranges) < 2:
         return None
-    return Candidate(drafter.with_options({SCHEDULE_KEY: ranges}), max(length for *_, length in ranges))
+    schedule = Candidate(drafter.with_options({SCHEDULE_KEY: ranges}), max(length for *_, length in ranges))
+    return None if schedule in evidence.search else schedule
 
 
 def _speedups_at(
-    level: int, plan: Plan, drafters: Sequence[Drafter], usable: Sequence[Judged]
+    level: int, evidence: Evidence, drafters: Sequence[Drafter], usable: Sequence[Judged]
 ) -> dict[Candidate, float]:
     """Measured where a length was launched, and predicted elsewhere."""
-    observations = [observe(judged, plan.goal, level) for judged in usable]
+    observations = [observe(evidence, judged, level) for judged in usable]
     scores = {seen.candidate: seen.score for seen in observations if seen.score}
-    predicted = {
-        candidate: forecast.speedup for candidate, forecast in predict(drafters, observations).items()
-    }
+    predicted = {candidate: speedup.value for candidate, speedup in predict(drafters, observations).items()}
     return predicted | {candidate: score / scores[BASELINE] for candidate, score in scores.items()}
 
 

@@ -3,26 +3,36 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from spectune.core.candidate import BASELINE, Candidate
+from spectune.decide.answer import Answer
+from spectune.decide.contest import Contest
+from spectune.decide.evidence import Evidence
 from spectune.decide.judging import Judged
+from spectune.output.trial_results import speedup_of
+from spectune.output.untried import untried
 from spectune.planning.plan import Plan
+from spectune.stats.acceptance import loads_apart
 from spectune.stats.limits import requests_to_judge, worst_miss
-from spectune.stats.speed import gain, interval, requests_in_flight
+from spectune.stats.speed import requests_in_flight
 from spectune.trial.prompts import LEAST_REPLY_TOKENS
 
 
-def count_too_long(launches: Sequence[Judged]) -> int:
-    baselines = (judged.launch.measurement for judged in launches if not judged.candidate.drafter)
+def count_too_long(evidence: Evidence) -> int:
+    baselines = (launch.measurement for launch in evidence.launches if launch.candidate == BASELINE)
     tight = {request for measurement in baselines for request in measurement.tight_requests}
     return sum(room < LEAST_REPLY_TOKENS for _, _, room in tight)
 
 
-def warnings(plan: Plan, launches: Sequence[Judged], winner: Judged) -> Iterator[str]:
-    usable = [judged for judged in launches if judged.usable]
-    if not any(judged.candidate.drafter for judged in usable) and len(usable) < len(launches):
+def warnings(plan: Plan, evidence: Evidence, chosen: Candidate, answer: Answer | None) -> Iterator[str]:
+    usable, winner = [judged for judged in evidence.judged if judged.usable], evidence.search[chosen]
+    if answer:
+        yield from _not_searched(plan, evidence, answer)
+    if len(evidence.usable) == 1 < len(evidence.search):
         yield "Every speculative candidate that was tried failed or was rejected."
-    incumbent = next((j for j in launches if j.candidate == plan.incumbent and not j.usable), None)
-    if incumbent:
-        yield f"The deployment's present speculative config is not safe to keep. {incumbent.reason}"
+    if plan.incumbent and (fault := evidence.fault_of(plan.incumbent)):
+        yield f"The deployment's present speculative config is not safe to keep. {fault.reason}"
+    if chosen != BASELINE:
+        yield from _doubts(evidence, chosen)
     yield from _limit_warnings(plan, usable, winner)
     baselines = [judged.launch.measurement for judged in usable if not judged.candidate.drafter]
     if refused := {(r.conversation, r.turn): r.detail for baseline in baselines for r in baseline.refusals}:
@@ -49,6 +59,34 @@ def warnings(plan: Plan, launches: Sequence[Judged], winner: Judged) -> Iterator
         )
 
 
+def _not_searched(plan: Plan, evidence: Evidence, answer: Answer) -> Iterator[str]:
+    if answer.cut_short:
+        yield f"The search stopped early, so a faster config may exist. {answer.cut_short}"
+    every_length = {drafter.label: list(drafter.lengths) for drafter in plan.space.drafters}
+    named = {*plan.options.draft, *plan.options.method}
+    for each in untried(plan, evidence, answer.cut_short):
+        was_left_out = not each.lengths and named & set(each.drafter.split(" ", 1))
+        if was_left_out or (not answer.cut_short and each.lengths == every_length.get(each.drafter)):
+            yield f"{each.drafter} was not measured. {each.reason}"
+
+
+def _doubts(evidence: Evidence, chosen: Candidate) -> Iterator[str]:
+    measurements = [judged.launch.measurement for judged in evidence.usable[chosen]]
+    contest = Contest(evidence, chosen, BASELINE)
+    if contest.pairs and contest.outruns_its_steps:
+        yield (
+            "The speed-up is larger than the tokens per step can explain. Something may have slowed the "
+            "baseline's launches, so count on the low end of the interval."
+        )
+    if evidence.question.pools_acceptance(chosen) and (loads := loads_apart(measurements)):
+        yield (
+            f"Acceptance at {' and '.join(load.label for load in loads)} is not what it is at other loads. "
+            "The speed-up may not hold at loads that were not measured."
+        )
+    if error := next(filter(None, (measurement.burst.error for measurement in measurements)), None):
+        yield f"{chosen.label} failed when it was sent more requests at once than the loads measured: {error}"
+
+
 def _limit_warnings(plan: Plan, usable: Sequence[Judged], winner: Judged) -> Iterator[str]:
     misses = [(judged, worst_miss(judged.runs, plan.goal)) for judged in usable]
     missed = [(judged, miss) for judged, miss in misses if miss]
@@ -65,10 +103,15 @@ def _limit_warnings(plan: Plan, usable: Sequence[Judged], winner: Judged) -> Ite
         )
 
 
-def notes(plan: Plan, ranking: Sequence[Judged], baseline: Judged) -> Iterator[str]:
-    speculative = [judged for judged in ranking if judged.candidate.drafter]
-    if len(plan.loads) > 1 and speculative:
-        yield from _where_it_pays(plan, speculative, baseline)
+def notes(plan: Plan, evidence: Evidence, answer: Answer | None) -> Iterator[str]:
+    if answer and answer.sampling_fault:
+        yield f"The winner did not pass the probe with sampling: {answer.sampling_fault}."
+    if not evidence.ranking:
+        return
+    baseline = evidence.search[BASELINE]
+    speculative = [evidence.search[candidate] for candidate in evidence.ranking if candidate.drafter]
+    if len(plan.loads) > 1 and answer and answer.candidate.drafter:
+        yield from _where_it_pays(plan, evidence, speculative)
     yield from _beyond_graphs(plan, speculative, baseline)
     yield from _graphs_given_up(speculative, baseline)
 
@@ -101,11 +144,11 @@ def _graphs_given_up(speculative: Sequence[Judged], baseline: Judged) -> Iterato
                 yield f"vLLM gave up a graph mode for {judged.candidate.label}, which may slow it: {warning}"
 
 
-def _where_it_pays(plan: Plan, speculative: Sequence[Judged], baseline: Judged) -> Iterator[str]:
-    pays = [
-        any(interval([gain([judged.runs[level]], [run], plan.goal)]).low > 1 for judged in speculative)
-        for level, run in enumerate(baseline.runs)
-    ]
+def _where_it_pays(plan: Plan, evidence: Evidence, speculative: Sequence[Judged]) -> Iterator[str]:
+    speedups = (
+        [speedup_of(evidence, j.launch, level) for j in speculative] for level in range(len(plan.loads))
+    )
+    pays = [any(speedup and speedup.low > 1 for speedup in at_load) for at_load in speedups]
     paying = [load.label for load, paid in zip(plan.loads, pays, strict=True) if paid]
     if all(pays):
         yield f"Speculation still pays at the highest load measured, {paying[-1]}."

@@ -3,74 +3,41 @@
 import os
 import queue
 import threading
+import time
 from dataclasses import replace
 from pathlib import Path
 
 from spectune.core.causes import Cause
-from spectune.core.candidate import Candidate
 from spectune.core.launch import Launch, log_path
 from spectune.core.measurement import Measurement
-from spectune.engine.config_file import render_config
+from spectune.decide.situation import LaunchRequest
 from spectune.engine.gpus import choose_groups, list_gpus
-from spectune.engine.server import ServerSpec
 from spectune.errors import InputError
 from spectune.output.progress import Progress
-from spectune.planning.plan import Plan, remembers_replies
+from spectune.planning.plan import Plan
 from spectune.planning.site import Place
-from spectune.running.budget import Budget
-from spectune.running.history import History
-from spectune.running.places import RunningTrial, start_trial
-from spectune.stats.stopping import Effort
-from spectune.trial.prompts import Pool
+from spectune.running.launch_log import LaunchLog
+from spectune.running.places import RunningTrial, gpu_indices, name_places, start_trial
 from spectune.trial.run import TrialSpec
 
 
 class Launcher:
-    def __init__(
-        self, plan: Plan, history: History, budget: Budget, progress: Progress, folder_lock: int
-    ) -> None:
-        self._plan, self._history, self._budget = plan, history, budget
-        self._progress, self._folder_lock = progress, folder_lock
-        self.free = list(plan.site.places)
+    def __init__(self, plan: Plan, log: LaunchLog, progress: Progress, folder_lock: int) -> None:
+        self._plan, self._log, self._progress, self._folder_lock = plan, log, progress, folder_lock
+        self.free = name_places(plan.site.places)
         self.warnings: list[str] = []
+        #: By the launch's number.
+        self.in_flight: dict[int, LaunchRequest] = {}
         self._running: dict[int, tuple[Place, RunningTrial, threading.Thread]] = {}
         self._finished: queue.SimpleQueue[Launch | BaseException] = queue.SimpleQueue()
         self._give_up_taken_groups()
 
-    @property
-    def in_flight(self) -> int:
-        return len(self._running)
-
-    def spec(self, candidate: Candidate, pools: tuple[Pool, ...], effort: Effort) -> TrialSpec:
-        plan, deployment, drafter = self._plan, self._plan.deployment, candidate.drafter
-        server = ServerSpec(
-            command=(),
-            config_yaml=render_config(deployment.trial_config(plan.target.name, candidate, plan.runtime)),
-            env=deployment.server_env(candidate),
-            cache_key=candidate.key if drafter else None,
-            needs_api_key="VLLM_API_KEY" in deployment.secret_variables,
-            secrets=deployment.secret_values,
-        )
-        return TrialSpec(
-            server,
-            plan.loads,
-            plan.pools.warm_up,
-            pools,
-            plan.goal,
-            effort,
-            default_temperature=plan.default_sampling["temperature"],
-            start_timeout_s=plan.options.start_timeout,
-            stall_timeout_s=plan.options.stall_timeout,
-            seconds_left=self._budget.seconds_left,
-            may_replay=not (drafter and remembers_replies(drafter)),
-            # The few replies that are scored could all be greedy ones.
-            probe="as_traffic" if 0 in plan.temperatures and not plan.runtime.greedy else "none",
-        )
-
-    def start(self, candidate: Candidate, stage: str, spec: TrialSpec, label: str) -> None:
-        place, number = self.free.pop(0), self._history.take_number()
+    def start(self, request: LaunchRequest, spec: TrialSpec) -> None:
+        place, number = self.free.pop(request.place), self._log.take_number()
+        candidate = request.candidate
         log = self._plan.options.folder / log_path(number, candidate)
         log.write_bytes(b"")
+        label = f"confirming {candidate.label}" if request.is_fresh else candidate.label
         self._progress.phase(number, label, "launch")
         if place.ray_node is None:
             spec = replace(spec, client_locks=self._client_locks())
@@ -81,7 +48,7 @@ class Launcher:
             try:
                 for event in trial.events():
                     if isinstance(event, Measurement):
-                        self._finished.put(Launch(number, stage, candidate, event))
+                        self._finished.put(Launch(number, request.stage, candidate, event, request.place))
                     elif event != phase:
                         phase = event
                         self._progress.phase(number, label, phase)
@@ -90,6 +57,7 @@ class Launcher:
 
         follower = threading.Thread(target=follow, daemon=True)
         self._running[number] = (place, trial, follower)
+        self.in_flight[number] = request
         follower.start()
 
     def _client_locks(self) -> tuple[Path, ...]:
@@ -99,39 +67,38 @@ class Launcher:
             return ()
         return tuple(self._plan.options.folder.absolute() / ".locks" / f"cpu-{cpu}" for cpu in range(cpus))
 
-    def collect(self) -> Launch:
-        """Wait for a trial to end, and store it unless the budget cut it off."""
+    def collect(self, deadline: float) -> Launch:
+        """Wait for a trial to end, and store it. `deadline` is the budget's, on the monotonic clock."""
         launch = self._finished.get()
         if isinstance(launch, BaseException):
             raise launch
-        cause = launch.measurement.cause
-        if cause != Cause.OUT_OF_TIME:
-            self._history.add(launch)
+        self._log.add(launch)
         place, _, _ = self._running.pop(launch.number)
+        del self.in_flight[launch.number]
         self._give_up_taken_groups()
-        if launch.measurement.gpu_memory_held and self._budget.seconds_left > 0:
-            self._warn(f"{_name(place)} kept its memory after launch {launch.number}, so it was not reused.")
-        elif cause == Cause.NODE_LOST:
-            self.free = [other for other in self.free if other.ray_node != place.ray_node]
+        if launch.measurement.gpu_memory_held and time.monotonic() < deadline:
+            self._warn(f"{launch.place} kept its memory after launch {launch.number}, so it was not reused.")
+        elif launch.measurement.cause is Cause.NODE_LOST:
+            self.free = {name: other for name, other in self.free.items() if other.ray_node != place.ray_node}
         else:
-            # At the front, so that the launches of a confirmation follow each other on the same GPUs.
-            self.free.insert(0, place)
+            # At the front, so that launches which follow each other do so on the same GPUs.
+            self.free = {launch.place: place, **self.free}
         return launch
 
     def _give_up_taken_groups(self) -> None:
         """A server that shared its GPUs would be slow or out of memory, and its candidate would be blamed."""
-        idle = [place for place in self.free if place.gpus and place.ray_node is None]
+        idle = {name: place for name, place in self.free.items() if place.gpus and place.ray_node is None}
         try:
             gpus = list_gpus() if idle else []
         except InputError:
             # A driver that is recovering from a crashed server can fail a query.
             return
-        for place in idle:
+        for name, place in idle.items():
             try:
-                choose_groups(gpus, _indices(place), len(place.gpus))
+                choose_groups(gpus, gpu_indices(place), len(place.gpus))
             except InputError:
-                self.free.remove(place)
-                self._warn(f"{_name(place)} was taken by another program, so it was left out from then on.")
+                del self.free[name]
+                self._warn(f"{name} was taken by another program, so it was left out from then on.")
 
     def _warn(self, warning: str) -> None:
         self.warnings.append(warning)
@@ -145,19 +112,11 @@ class Launcher:
         for _, _, follower in self._running.values():
             follower.join()
         self._running.clear()
+        self.in_flight.clear()
         while not self._finished.empty():
             launch = self._finished.get()
             if isinstance(launch, Launch) and launch.measurement.failure is None:
-                self._history.add(launch)
-
-
-def _indices(place: Place) -> str:
-    return ",".join(str(gpu.index) for gpu in place.gpus)
-
-
-def _name(place: Place) -> str:
-    # Ray assigns GPUs anew to each trial, so those of the place are only alike.
-    return "A GPU on Ray" if place.ray_node else f"GPU {_indices(place)}"
+                self._log.add(launch)
 
 
 def allotted_cpus() -> int:

@@ -20,6 +20,21 @@ class RunningTrial(Protocol):
     def abandon(self) -> None: ...
 
 
+def gpu_indices(place: Place) -> str:
+    return ",".join(str(gpu.index) for gpu in place.gpus)
+
+
+def name_places(places: Sequence[Place]) -> dict[str, Place]:
+    named = {}
+    for position, place in enumerate(places):
+        # Ray assigns GPUs anew to each trial, so those of the place are only alike.
+        if place.ray_node:
+            named[f"Place {position} on Ray node {place.ray_node[:8]}"] = place
+        else:
+            named[f"GPU {gpu_indices(place)}" if place.gpus else ""] = place
+    return named
+
+
 def placed(spec: TrialSpec, command: tuple[str, ...], gpus: Sequence[Gpu]) -> TrialSpec:
     server = replace(spec.server, command=command, env={**spec.server.env, **visibility_env(gpus)})
     return replace(spec, server=server, gpus=tuple(gpus))

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from scipy.special import chdtri
+
 from spectune.stats.estimate import t_quantile
 
 #: The most pairs of launches that one run makes.
@@ -50,3 +52,15 @@ def noise_of_pairs(log_gains: Sequence[float], repeats: Noise) -> Noise:
     """
     own = _scatter([log_gains], 1) if len(log_gains) >= _FEWEST_TO_SCATTER else None
     return min(repeats, own or repeats, key=lambda noise: noise.margin(_LEVEL_OF_A_LOOK))
+
+
+def least_margin(log_gains: Sequence[float], repeats: Noise, pairs: int) -> float:
+    """The narrowest that the noise's margin could plausibly be after this many pairs."""
+    # After a pair or two the noise may be overrated many times over.
+    own = _scatter([log_gains], 1) if len(log_gains) >= _FEWEST_TO_SCATTER else None
+    if own is None:
+        return 0.0
+    lowest = min(
+        each.deviation * math.sqrt(each.degrees / chdtri(each.degrees, 0.2)) for each in (own, repeats)
+    )
+    return Noise(lowest, 2 * pairs).margin(level_after(pairs), pairs)

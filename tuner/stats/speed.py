@@ -100,6 +100,13 @@ def steps_of(run: LoadRun) -> list[float]:
     return [per_token * max(sample.output_tokens - 1, 0) for sample in run.samples]
 
 
+def mean_tokens_per_step(run: LoadRun, pooled: Pooled) -> float:
+    if run.load in pooled:
+        return pooled[run.load].value
+    steps = sum(steps_of(run))
+    return sum(max(sample.output_tokens - 1, 0) for sample in run.samples) / steps if steps else 1.0
+
+
 def step_time_ms(run: LoadRun) -> float:
     """A decode step as requests see it, with its share of the waits for other requests' prefills."""
     return sum(s.e2e_ms - s.ttft_ms for s in run.samples) / max(sum(steps_of(run)), 1)
@@ -117,10 +124,10 @@ def log_pace(runs: Sequence[LoadRun]) -> float:
     return fmean(list(map(at_load, runs)), [run.load.weight for run in runs])
 
 
-def throughput(run: LoadRun) -> float:
+def throughput(run: LoadRun, pooled: Pooled | None = None) -> float:
     """Output tokens a second."""
     if run.load.request_rate is None:
-        return _speed_at_load(run, "throughput", None).value
+        return _speed_at_load(run, "throughput", pooled.get(run.load) if pooled else None).value
     ends = [sample.due_s + sample.e2e_ms / 1000 for sample in run.samples]
     rate = run.load.request_rate
     if run.overloaded and max(ends) > min(ends):

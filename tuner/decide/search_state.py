@@ -3,35 +3,20 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from spectune.core.candidate import Candidate
-from spectune.core.measurement import ACCIDENTS
+from spectune.core.causes import Blame
 from spectune.decide.observation import Observation
 from spectune.search_spaces.drafter import Drafter
 
-#: Causes that hold at every K. A cause in neither set may depend on K, as running out of memory does.
-CONDEMNING = frozenset(
-    {
-        "broken_library",
-        "broken_structure",
-        "failed_requests",
-        "looping",
-        "missing_checkpoint",
-        "missing_package",
-        "never_accepted",
-        "no_drafts",
-        "short_context",
-        "start_timeout",
-        "wrong_output",
-    }
-)
 MOST_ACCIDENTS = 3
 #: A working trained drafter gets its first token right far more often than this.
 COLLAPSED_ACCEPTANCE = 0.3
 
 
 @dataclass(frozen=True)
-class Lane:
+class Prospect:
     """One drafter of the space, in the form (itself or a fallback) that is being searched."""
 
     origin: Drafter
@@ -42,34 +27,36 @@ class Lane:
     open: tuple[Candidate, ...]
 
 
-class Ledger:
-    def __init__(self, drafters: Sequence[Drafter], required: Sequence[Candidate]) -> None:
-        self.drafters = tuple(drafter for drafter in drafters if drafter.lengths)
-        self.required = list(required)
-        self.observations: list[Observation] = []
-        self.in_flight: list[Candidate] = []
-        self._by_drafter: dict[str | None, list[Observation]] = defaultdict(list)
+@dataclass(frozen=True)
+class SearchState:
+    drafters: Sequence[Drafter]
+    observations: Sequence[Observation] = ()
+    in_flight: Sequence[Candidate] = ()
+    #: Launched next after the baseline, whatever the sampler.
+    required: Sequence[Candidate] = ()
 
-    def record(self, observation: Observation) -> None:
-        if observation.candidate in self.in_flight:
-            self.in_flight.remove(observation.candidate)
-        self.observations.append(observation)
-        self.launches_of(observation.candidate.drafter).append(observation)
+    @cached_property
+    def _by_drafter(self) -> dict[str | None, list[Observation]]:
+        by_drafter = defaultdict(list)
+        for observation in self.observations:
+            by_drafter[observation.candidate.drafter_key].append(observation)
+        return by_drafter
 
     def launches_of(self, drafter: Drafter | None) -> list[Observation]:
-        return self._by_drafter[drafter.key if drafter else None]
+        return self._by_drafter.get(drafter.key if drafter else None, [])
 
     def is_new(self, candidate: Candidate) -> bool:
-        """True until it is launched, and once more if its node was lost."""
-        launches = self.launches_of(candidate.drafter)
-        causes = [o.cause for o in launches if o.candidate.length == candidate.length]
-        return causes in ([], ["node_lost"]) and candidate not in self.in_flight
+        """True until it is launched, and again if that launch was lost by accident."""
+        own = [o for o in self.launches_of(candidate.drafter) if o.candidate == candidate]
+        was_lost = len(own) < MOST_ACCIDENTS and all(o.blame is Blame.ACCIDENT for o in own)
+        return was_lost and candidate not in self.in_flight
 
-    def lanes(self) -> list[Lane]:
-        """A lane for each drafter that still has a form which may work."""
-        return [lane for lane in map(self._lane, self.drafters) if lane]
+    @cached_property
+    def prospects(self) -> list[Prospect]:
+        """One for each drafter that still has a form which may work."""
+        return list(filter(None, map(self._prospect, self.drafters)))
 
-    def _lane(self, origin: Drafter) -> Lane | None:
+    def _prospect(self, origin: Drafter) -> Prospect | None:
         forms = [origin, *map(origin.with_options, origin.fallbacks)]
         usable = [form for form in forms if self._safe_lengths(form)]
         if not usable:
@@ -77,7 +64,7 @@ class Ledger:
         healthy = (form for form in usable if self._first_acceptance(form) >= COLLAPSED_ACCEPTANCE)
         drafter = next(healthy, None) or max(usable, key=self._first_acceptance)
         candidates = (Candidate(drafter, length) for length in self._safe_lengths(drafter))
-        return Lane(
+        return Prospect(
             origin,
             drafter,
             measured=tuple(o for o in self.launches_of(drafter) if o.measured),
@@ -95,9 +82,9 @@ class Ledger:
         """The lengths that failures have not ruled out. Empty when the drafter is condemned."""
         launches = self.launches_of(drafter)
         failures = [o for o in launches if not o.measured]
-        failed = [o.candidate.length for o in failures if o.cause not in ACCIDENTS]
+        failed = [o.candidate.length for o in failures if o.blame is None or o.blame.is_candidates]
         worked = [o.candidate.length for o in launches if o.measured]
-        if any(o.cause in CONDEMNING for o in failures):
+        if any(o.blame in (Blame.DRAFTER, Blame.OUTPUT) for o in failures):
             return []
         if not worked and len(failures) - len(failed) >= MOST_ACCIDENTS:
             return []

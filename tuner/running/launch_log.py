@@ -2,24 +2,21 @@
 
 import contextlib
 import socket
-import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pydantic import TypeAdapter
 
-from spectune.core.launch import SEARCH_STAGE, Launch
-from spectune.core.measurement import ACCIDENTS
+from spectune.core.causes import Blame
+from spectune.core.launch import Launch
 from spectune.planning.plan import Plan
 from spectune.storage.database import open_engine, open_optuna_storage, sole_writer, sqlite_url
 from spectune.storage.experiment import open_experiment
 
 _LAUNCH = TypeAdapter(Launch)
-#: Half of a confirming pair that is older than this is launched again.
-_BACK_TO_BACK_S = 1800
 
 
-class History:
+class LaunchLog:
     def __init__(self, plan: Plan) -> None:
         with contextlib.ExitStack() as stack:
             self._open(plan, stack)
@@ -54,7 +51,9 @@ class History:
         return self.next_number - 1
 
     def add(self, launch: Launch) -> None:
-        self._experiment.add_launch(_LAUNCH.dump_python(launch, mode="json"))
+        """A launch that the budget cut off counts for this run alone."""
+        if launch.measurement.blame is not Blame.BUDGET:
+            self._experiment.add_launch(_LAUNCH.dump_python(launch, mode="json"))
         self.launches.append(launch)
 
     def close(self) -> None:
@@ -67,16 +66,12 @@ def _is_redone(launch: Launch, stored: Sequence[Launch], retry_failed: bool) -> 
         # What stopped the baseline may have stopped the launches beside it, and the user will have mended it.
         has_baseline = any(not other.candidate.drafter and not other.measurement.failure for other in stored)
         return (
-            retry_failed or not has_baseline or not launch.candidate.drafter or measurement.cause in ACCIDENTS
+            retry_failed
+            or not has_baseline
+            or not launch.candidate.drafter
+            or not measurement.failure.blame.is_candidates
         )
-    if launch.stage == SEARCH_STAGE:
-        return False
-    stage = [
-        other.measurement for other in stored if other.stage == launch.stage and not other.measurement.failure
-    ]
-    age_s = time.time() - measurement.began_at - sum(measurement.seconds.values())
-    unchecked = any(other.scoring_error for other in stage)
-    return (len(stage) < 2 and age_s > _BACK_TO_BACK_S) or (retry_failed and unchecked)
+    return False
 
 
 def _differences(earlier: Mapping[str, Any], now: Mapping[str, Any], within: str = "") -> list[str]:

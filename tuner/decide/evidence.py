@@ -1,0 +1,207 @@
+"""All that a study's launches show. It alone says what is usable, what is condemned and what is best."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+
+from spectune.core.candidate import BASELINE, Candidate
+from spectune.core.causes import Blame
+from spectune.core.goal import Goal
+from spectune.core.launch import SEARCH_STAGE, Launch
+from spectune.core.measurement import LoadRun
+from spectune.decide.judging import Judged, judge
+from spectune.decide.question import Question
+from spectune.decide.rounds import is_pair
+from spectune.stats.acceptance import Pooled, pool
+from spectune.stats.estimate import Estimate
+from spectune.stats.limits import copes, limit_factor, within_limits
+from spectune.stats.noise import Noise, noise_of_repeats
+from spectune.stats.speed import gain, log_pace
+from spectune.stats.stopping import LOSING_RATIO
+
+Pair = tuple[Launch, Launch]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    question: Question
+    #: In the order that they finished, of the search and of confirmation alike.
+    launches: tuple[Launch, ...]
+
+    @cached_property
+    def baseline(self) -> Launch | None:
+        """The search's. Nothing can be judged without it."""
+        measured = (each for each in self.launches if each.measurement.failure is None)
+        return next((each for each in measured if each.candidate == BASELINE), None)
+
+    @cached_property
+    def _judged_alone(self) -> list[Judged]:
+        timed = (
+            each for each in self.launches if each.candidate == BASELINE and not each.measurement.failure
+        )
+        baselines = {each.stage: each for each in timed}
+        judged = []
+        for launch in self.launches:
+            if launch.measurement.blame is Blame.BUDGET:
+                continue
+            if launch.candidate == BASELINE:
+                judged.append(judge(launch))
+            elif self.baseline:
+                references = dict.fromkeys([self.baseline, baselines.get(launch.stage, self.baseline)])
+                judged.append(judge(launch, *references))
+        return judged
+
+    @cached_property
+    def faults(self) -> list[Judged]:
+        """The launches that are held against their candidates, in today's space or not."""
+        faulty = (each for each in self._judged_alone if each.fault and each.fault.blame.is_candidates)
+        return [each for each in faulty if each.candidate != BASELINE]
+
+    def fault_of(self, candidate: Candidate) -> Judged | None:
+        """The launch that condemns it. What is wrong with output at one length is wrong at the others."""
+        for judged in self.faults:
+            spreads = judged.fault and judged.fault.blame is Blame.OUTPUT
+            if judged.candidate == candidate or (spreads and judged.candidate.family == candidate.family):
+                return judged
+        return None
+
+    @cached_property
+    def judged(self) -> list[Judged]:
+        """The launches of today's space, each in the light of all the others."""
+        allowed = (each for each in self._judged_alone if self.question.allows(each.candidate))
+        return [self._with_other_faults(each) for each in allowed]
+
+    def _with_other_faults(self, judged: Judged) -> Judged:
+        other = self.fault_of(judged.candidate) if judged.usable else None
+        if other is None or other.fault is None:
+            return judged
+        where = f"in trial {other.launch.number}"
+        if other.candidate != judged.candidate:
+            where += f", at K={other.candidate.length}"
+        fault = replace(other.fault, detail=f"{where}, {other.fault.detail}")
+        return replace(other, launch=judged.launch, fault=fault)
+
+    @cached_property
+    def search(self) -> dict[Candidate, Judged]:
+        """Each candidate's launch in the search: its last, since one that was lost is made again."""
+        return {each.candidate: each for each in self.judged if each.launch.stage == SEARCH_STAGE}
+
+    @cached_property
+    def usable(self) -> dict[Candidate, list[Judged]]:
+        """The launches of each sound candidate, the search's first."""
+        usable = {candidate: [each] for candidate, each in self.search.items() if each.usable}
+        for each in self.judged:
+            if each.usable and each.launch.stage != SEARCH_STAGE and each.candidate in usable:
+                usable[each.candidate].append(each)
+        return usable
+
+    def fresh(self, candidate: Candidate) -> list[Launch]:
+        return [each.launch for each in self.usable.get(candidate, ())[1:]]
+
+    def pairs(self, own: Candidate, other: Candidate) -> tuple[Pair, ...]:
+        theirs = {launch.stage: launch for launch in self.fresh(other)}
+        met = ((launch, theirs[launch.stage]) for launch in self.fresh(own) if launch.stage in theirs)
+        return tuple(pair for pair in met if is_pair(*pair))
+
+    def is_checked(self, candidate: Candidate) -> bool:
+        """Whether its output passed, and in a fresh launch once it has had one."""
+        launches = self.usable[candidate]
+        return candidate == BASELINE or any(
+            each.output_check == "passed" for each in launches[1:] or launches
+        )
+
+    @cached_property
+    def current(self) -> Candidate:
+        """What the user has, less an incumbent that is not sound."""
+        incumbent = self.question.incumbent
+        return incumbent if incumbent and incumbent in self.usable else BASELINE
+
+    @cached_property
+    def noise(self) -> Noise | None:
+        goal = self.question.goal
+        return noise_of_repeats([_pace(j.launch, goal) for j in own] for own in self.usable.values())
+
+    def pooled(self, launches: Sequence[Launch]) -> Pooled:
+        """Of launches of one candidate."""
+        return _pooled(tuple(launches)) if self.question.pools_acceptance(launches[0].candidate) else {}
+
+    def gains(self, pairs: Sequence[Pair]) -> list[Estimate]:
+        """In speed, with each side's tokens per step taken from all of its launches among the pairs."""
+        sides = [self.question.pools_acceptance(launch.candidate) for launch in pairs[0]] if pairs else []
+        return _gains(tuple(pairs), self.question.goal, *sides) if pairs else []
+
+    def search_gain(self, own: Candidate, other: Candidate) -> Estimate:
+        return self.gains([(self.search[own].launch, self.search[other].launch)])[0]
+
+    @cached_property
+    def scores(self) -> dict[Candidate, float]:
+        """For each sound candidate, its speed over the baseline's, less what the limits take off."""
+        if BASELINE not in self.usable:
+            return {}
+        logs = {candidate: self.search_gain(candidate, BASELINE).log_value for candidate in self.usable}
+        # A pruned launch lost on equal prompts, so easy prompts must not put it above the one that beat it.
+        ceiling = max(log for c, log in logs.items() if self.search[c].status != "pruned") + math.log(
+            LOSING_RATIO
+        )
+        for candidate in sorted(logs.keys() - {BASELINE}, key=lambda c: (c != self.current, c.key)):
+            anchor = BASELINE if candidate == self.current else self.current
+            first = (
+                min(logs[candidate], ceiling)
+                if self.search[candidate].status == "pruned"
+                else logs[candidate]
+            )
+            fresh = [each.log_value + logs[anchor] for each in self.gains(self.pairs(candidate, anchor))]
+            logs[candidate] = (first + sum(fresh)) / (1 + len(fresh))
+        return {
+            c: math.exp(log) * limit_factor(self._all_runs[c], self.question.goal) for c, log in logs.items()
+        }
+
+    @cached_property
+    def _all_runs(self) -> dict[Candidate, list[LoadRun]]:
+        return {c: merged_runs([each.launch for each in own]) for c, own in self.usable.items()}
+
+    def copes(self, candidate: Candidate) -> bool:
+        return copes(self._all_runs[candidate], self.question.goal)
+
+    @cached_property
+    def ranking(self) -> list[Candidate]:
+        """The sound candidates, best first. Those within the latency limits come before the rest."""
+        return sorted(self.scores, key=lambda c: (self.copes(c), self.scores[c]), reverse=True)
+
+
+def merged_runs(launches: Sequence[Launch]) -> list[LoadRun]:
+    """The requests of several launches of one candidate, as one run for each load."""
+    runs = defaultdict(list)
+    for launch in launches:
+        for run in launch.measurement.runs:
+            runs[run.load].append(run)
+    return [
+        LoadRun(
+            load,
+            tuple(sample for run in own for sample in run.samples),
+            overloaded=2 * sum(run.overloaded for run in own) >= len(own),
+        )
+        for load, own in runs.items()
+    ]
+
+
+# Launches never change, so what follows from some of them alone is kept from one evidence to the next.
+@lru_cache(maxsize=1024)
+def _pace(launch: Launch, goal: Goal) -> float:
+    runs = launch.measurement.runs
+    by_goodput = goal.objective == "goodput" and copes(runs, goal)
+    return log_pace(runs) + (within_limits(runs, goal).log_value if by_goodput else 0.0)
+
+
+@lru_cache(maxsize=1024)
+def _pooled(launches: tuple[Launch, ...]) -> Pooled:
+    return pool([launch.measurement for launch in launches])
+
+
+@lru_cache(maxsize=1024)
+def _gains(pairs: tuple[Pair, ...], goal: Goal, *may_pool: bool) -> list[Estimate]:
+    sides = zip(zip(*pairs, strict=True), may_pool, strict=True)
+    own, other = (_pooled(side) if allowed else {} for side, allowed in sides)
+    return [gain(a.measurement.runs, b.measurement.runs, goal, own, other) for a, b in pairs]

@@ -1,0 +1,53 @@
+"""From a decision's request for a launch to the trial that makes it."""
+
+from typing import Literal
+
+from spectune.decide.evidence import Evidence
+from spectune.decide.rounds import prompts_of
+from spectune.decide.situation import LaunchRequest
+from spectune.engine.config_file import render_config
+from spectune.engine.server import ServerSpec
+from spectune.planning.plan import Plan, remembers_replies
+from spectune.trial.run import TrialSpec
+
+
+def trial_spec(plan: Plan, evidence: Evidence, request: LaunchRequest, seconds_left: float) -> TrialSpec:
+    deployment, candidate = plan.deployment, request.candidate
+    server = ServerSpec(
+        command=(),
+        config_yaml=render_config(deployment.trial_config(plan.target.name, candidate, plan.runtime)),
+        env=deployment.server_env(candidate),
+        cache_key=candidate.key if candidate.drafter else None,
+        needs_api_key="VLLM_API_KEY" in deployment.secret_variables,
+        secrets=deployment.secret_values,
+    )
+    if request.is_fresh:
+        pools, tight_requests = (
+            tuple(prompts_of(request.stage, pool) for pool in plan.pools.confirmation),
+            None,
+        )
+    else:
+        pools, baseline = plan.pools.search, evidence.baseline
+        tight_requests = tuple(baseline.measurement.tight_requests) if baseline else None
+    return TrialSpec(
+        server=server,
+        loads=plan.loads,
+        warm_up=plan.pools.warm_up,
+        pools=pools,
+        goal=plan.goal,
+        effort=request.effort,
+        default_temperature=plan.default_sampling["temperature"],
+        start_timeout_s=plan.options.start_timeout,
+        stall_timeout_s=plan.options.stall_timeout,
+        seconds_left=seconds_left - request.reserve_s,
+        may_replay=not (candidate.drafter and remembers_replies(candidate.drafter)),
+        probe=_probe(plan, request),
+        tight_requests=tight_requests,
+    )
+
+
+def _probe(plan: Plan, request: LaunchRequest) -> Literal["none", "apart", "as_traffic"]:
+    if request.probe:
+        return "apart"
+    # The few replies that are scored could all be greedy ones.
+    return "as_traffic" if 0 in plan.temperatures and not plan.runtime.greedy else "none"
