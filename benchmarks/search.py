@@ -13,21 +13,42 @@ import json
 import math
 import random
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from statistics import mean
 
-import harness  # noqa: F401
-
 from spectune.core.candidate import BASELINE, Candidate
 from spectune.decide.observation import Observation
+from spectune.decide.samplers import propose
+from spectune.decide.search_state import SearchState
 from spectune.search_spaces.drafter import Drafter
-from tests.searching import Search
 
 Sweep = dict[Candidate, Observation]
 #: A sweep, and what was launched from it.
 Run = tuple[Sweep, list[Candidate]]
+
+
+@dataclass
+class Search:
+    """The search alone, with rows of a table for launches."""
+
+    drafters: list[Drafter]
+    sampler: str = "guided"
+    history: list[Observation] = field(default_factory=list)
+    required: list[Candidate] = field(default_factory=list)
+    seed: int = 0
+    in_flight: list[Candidate] = field(default_factory=list)
+
+    def ask(self) -> Candidate | None:
+        state = SearchState(self.drafters, self.history, self.in_flight, self.required)
+        if candidate := propose(state, self.sampler, self.seed):
+            self.in_flight.append(candidate)
+        return candidate
+
+    def tell(self, observation: Observation) -> None:
+        self.in_flight.remove(observation.candidate)
+        self.history = [*self.history, observation]
 
 
 def read_sweeps(path: Path) -> dict[tuple[str, str], Sweep]:

@@ -15,9 +15,10 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-import harness  # noqa: F401
+sys.path.append(str(Path(__file__).parents[1]))
 
 from spectune.core.candidate import BASELINE
 from spectune.decide.contest import Contest

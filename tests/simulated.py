@@ -4,8 +4,7 @@ import math
 import random
 
 from spectune.core.candidate import Candidate
-from spectune.core.launch import Launch
-from spectune.core.measurement import Counters, LoadRun, Measurement, ReplyScore, Sample
+from spectune.core.measurement import Counters, LoadRun, ReplyScore, Sample
 from spectune.profiles.profile import Load
 from spectune.search_spaces.drafter import Drafter
 from spectune.trial.scoring import wild_gap
@@ -55,26 +54,3 @@ def reply_scores(rng, prompts, temperature, *, tokens=60, corrupt_share=0.0):
         prompt_logprob = random.Random(prompt).uniform(-5, -2) + rng.gauss(0, 0.03)
         scores.append(ReplyScore(prompt, 0, temperature, tokens, sum(gaps) / tokens, wild, prompt_logprob))
     return scores
-
-
-class SimulatedMachine:
-    """Launches candidates whose true speed-ups are known. The baseline's is None."""
-
-    def __init__(self, seed, speedups, requests=24, temperature=0.0, **noise):
-        self.rng, self.speedups, self.requests, self.noise = random.Random(seed), speedups, requests, noise
-        self.temperature, self.first_prompt, self.launched = temperature, 1000 * seed, []
-
-    def launch(self, which, stage, offset):
-        prompts = range(self.first_prompt + offset, self.first_prompt + offset + self.requests)
-        measurement = Measurement(
-            [timed_run(self.rng, self.speedups.get(which), prompts, **self.noise)],
-            scores=reply_scores(self.rng, prompts[:4], self.temperature),
-        )
-        self.launched.append(which)
-        return Launch(len(self.launched), stage, which, measurement)
-
-    def search(self, which):
-        return self.launch(which, "search", 0)
-
-    def fresh(self, which, round_number):
-        return self.launch(which, f"round-{round_number}", 300 + 300 * round_number)

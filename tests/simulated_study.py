@@ -23,6 +23,7 @@ from spectune.decide.rounds import prompts_of
 from spectune.decide.situation import Situation
 from spectune.decide.steps import next_step
 from spectune.profiles.profile import Load
+from spectune.stats.acceptance import FEWEST_SHARED
 from spectune.stats.disturbance import settle
 from spectune.stats.stopping import Stop, StopRule, replies_wanted
 from spectune.trial.prompts import split
@@ -186,6 +187,7 @@ class SimulatedStudy:
             if not (more := [self._steps(request.candidate, n) for n in itertools.islice(untimed, wanted)]):
                 break
             replies += more
+        replies += run.acceptance[:FEWEST_SHARED] if replies else ()
         seconds = sum(sample.e2e_ms for take in takes for sample in take.samples) / 1000
         return Measurement(
             [run],

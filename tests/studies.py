@@ -1,5 +1,6 @@
 """Whole studies on the stand-in, through the real command line."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -102,6 +103,17 @@ class Study:
 
     def optimize(self, *arguments):
         self.run(*arguments)
+        return self.result
+
+    def search(self, *arguments):
+        """The unfinished result of a run that is interrupted when confirmation begins."""
+        with subprocess.Popen(
+            self.command(*arguments), env=self.env, stderr=subprocess.PIPE, text=True
+        ) as run:
+            said = list(itertools.takewhile(lambda line: " confirming " not in line, run.stderr))
+            run.terminate()
+            said.append(run.stderr.read())
+        assert run.returncode in (0, 130), "".join(said)
         return self.result
 
     @property

@@ -2,12 +2,12 @@ from dataclasses import replace
 
 import pytest
 
+from benchmarks.search import Search
 from spectune.core.candidate import BASELINE
 from spectune.core.causes import CAUSES, Cause
 from spectune.decide.launch_counts import SAMPLERS
 from spectune.decide.observation import Observation
 from spectune.search_spaces.drafter import Drafter
-from tests.searching import Search
 
 EAGLE = Drafter("eagle3", "org/eagle", tuple(range(1, 16)))
 BACKENDS = ({"attention_backend": "A"}, {"attention_backend": "B"}, {"attention_backend": "C"})

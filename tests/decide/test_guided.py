@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
+from benchmarks.search import Search
 from spectune.core.candidate import BASELINE, Candidate
 from spectune.search_spaces.drafter import Drafter
-from tests.searching import Search
 
 LENGTHS = tuple(range(1, 16))
 EAGLE = Drafter("eagle3", "org/eagle", LENGTHS)

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+from benchmarks.search import Search
 from spectune.core.candidate import BASELINE, Candidate
 from spectune.decide.launch_counts import SAMPLERS, expected_launches
 from spectune.decide.parameters import Parameters
 from spectune.search_spaces.drafter import Drafter
-from tests.searching import Search
 
 EAGLE = Drafter("eagle3", "org/eagle", (1, 2, 3, 4, 5, 6, 7))
 DFLASH = Drafter("dflash", "org/dflash", (3, 7, 11, 15))
@@ -80,7 +80,7 @@ assert "numpy" not in sys.modules
 import spectune.decide.speed_model
 assert "optuna" not in sys.modules
 from spectune.search_spaces.drafter import Drafter
-from tests.searching import Search
+from benchmarks.search import Search
 for sampler in spectune.decide.launch_counts.SAMPLERS:
     list(iter(Search([Drafter("mtp", None, (1, 2))], sampler=sampler).ask, None))
 assert not {"pandas", "scipy.stats"} & set(sys.modules)

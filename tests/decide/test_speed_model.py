@@ -21,7 +21,7 @@ def test_two_launches_predict_the_other_lengths(share, measure):
     for candidate, forecast in forecasts.items():
         truth = measure(candidate, share=share).score / 100
         assert forecast.low < truth < forecast.high
-        assert forecast.speedup == pytest.approx(truth, rel=0.06)
+        assert forecast.value == pytest.approx(truth, rel=0.06)
 
 
 def test_intervals_widen_with_distance_and_with_noise(measure):
@@ -38,7 +38,7 @@ def test_one_drafter_teaches_the_cost_of_verifying_to_another(measure):
     def forecast(slope):
         eagle = [measure(Candidate(EAGLE, length), slope=slope) for length in (1, 4, 10)]
         seen = [measure(BASELINE), measure(Candidate(MTP, 1)), *eagle]
-        return predict([MTP, EAGLE], seen)[Candidate(MTP, 10)].speedup
+        return predict([MTP, EAGLE], seen)[Candidate(MTP, 10)].value
 
     assert forecast(0.01) > 1.3 * forecast(0.25)
 
@@ -71,4 +71,4 @@ launch = st.builds(
 def test_any_measurements_give_finite_ordered_forecasts(launches, lengths):
     forecasts = predict([replace(MTP, lengths=lengths)], [Observation(BASELINE, "complete", 100), *launches])
     assert len(forecasts) == len(lengths)
-    assert all(0 < f.low < f.speedup < f.high < float("inf") for f in forecasts.values())
+    assert all(0 < f.low < f.value < f.high < float("inf") for f in forecasts.values())

@@ -11,7 +11,7 @@ from tests.stand_in.smi import FakeGpu, Machine
 from tests.studies import wait_until, write_checkpoint
 
 
-def test_trials_run_side_by_side_on_free_groups_and_confirmation_runs_alone(study):
+def test_trials_run_side_by_side_on_free_groups_and_a_pair_shares_its_gpus(study):
     gpus = [FakeGpu(), FakeGpu(used_mib=150_000), FakeGpu(), FakeGpu(), FakeGpu()]
     study.env["PATH"] = Machine(gpus).install(study.root / "bin")
     study.set_scenario(Behaviour("ngram", acceptance=0.9), start_delay_s=1, step_ms=4)
@@ -19,7 +19,7 @@ def test_trials_run_side_by_side_on_free_groups_and_confirmation_runs_alone(stud
 
     groups = [launch["env"]["HIP_VISIBLE_DEVICES"] for launch in study.launches]
     assert sorted(groups[:2]) == ["0,2", "3,4"]
-    assert len(set(groups[2:])) == 1
+    assert groups[2] == groups[3] == result.confirmation[0].place.removeprefix("GPU ")
     first_request = min(request["time"] for request in study.requests)
     assert study.launches[1]["start_time"] < first_request
     winner, baseline = study.launches[2:4]
@@ -42,7 +42,8 @@ def test_the_next_launch_waits_for_the_memory(study):
     with pytest.raises(AssertionError, match="waited too long"):
         wait_until(lambda: len(study.launches) > 1, seconds=3)
     Machine().install(study.root / "bin")
-    assert (process.wait(60), len(study.launches)) == (0, 2)
+    assert process.wait(60) == 0
+    assert len(study.result.trials) == 2
 
 
 def test_a_gpu_that_another_program_takes_mid_run_is_left_out(study):
@@ -64,8 +65,8 @@ def test_nothing_is_launched_on_a_gpu_that_was_taken_during_the_downloads(study)
     changes_after_listing = f'\n[ "$1" != metric ] || cp {later}/amd-smi.json {planned}\n'
     tool.write_text(tool.read_text().replace("exec ", "") + changes_after_listing)
     study.set_scenario(Behaviour("ngram", acceptance=0.1, draft_cost=1))
-    study.run("--concurrency", "1")
-    assert [launch["env"]["HIP_VISIBLE_DEVICES"] for launch in study.launches] == ["1", "1"]
+    study.search("--concurrency", "1")
+    assert [launch["env"]["HIP_VISIBLE_DEVICES"] for launch in study.launches[:2]] == ["1", "1"]
 
 
 @settings(derandomize=True)

@@ -17,8 +17,8 @@ def test_no_server_outlives_spectune_and_the_run_resumes(study, number):
     assert (study.result.finished, len(study.result.trials)) == (False, 1)
 
     study.set_scenario(Behaviour("ngram", acceptance=0.1, draft_cost=1))
-    assert [trial.status for trial in study.optimize().trials] == ["complete", "pruned"]
-    assert len(study.launches) == 3
+    assert [trial.status for trial in study.search().trials] == ["complete", "pruned"]
+    assert study.result.trials[0].number == 0
 
 
 def test_a_second_run_in_the_same_folder_is_refused(study):

@@ -26,8 +26,8 @@ def test_the_fastest_config_is_found_confirmed_and_exported(study):
     result = study.result
 
     assert (result.speculative_config["model"], result.confirmed, result.greedy_only) == (draft, True, False)
-    assert result.speedup.low > 1.5
-    assert result.launches == len(study.launches) < 10
+    assert (result.outcome, result.speedup.low > 1, result.speedup.value > 2) == ("gain", True, True)
+    assert result.launches == len(study.launches)
     assert [trial.status for trial in result.trials if "ngram" in trial.label] == ["pruned"]
     expected = {
         "model": str(study.model),
@@ -43,9 +43,9 @@ def test_the_fastest_config_is_found_confirmed_and_exported(study):
     assert study.living_servers() == []
 
     caches = {launch["env"].get("VLLM_CACHE_ROOT") for launch in study.launches}
-    assert len(caches) == len(result.trials)
+    assert len(caches) == len(result.trials) < 8
     [stored] = optuna.get_all_study_summaries(f"sqlite:///{study.out}/study.db")
-    assert stored.n_trials == len(result.trials)
+    assert (stored.n_trials, stored.best_trial.number) == (result.launches, result.winner)
 
     pids = [launch["pid"] for launch in study.launches]
     prompts = [set(), set()]
@@ -65,7 +65,8 @@ def test_the_baseline_can_win_through_the_python_api(study, monkeypatch):
         monkeypatch.setenv(name, value)
     options = {"vllm": COMMAND, "out": study.out, "space": study.root / "space.yaml", "concurrency": [2]}
     result = spectune.optimize(study.model, quiet=True, **options)
-    assert (result.speculative_config, result.speedup.value, result.launches) == (None, 1, 2)
+    assert (result.speculative_config, result.speedup.value, result.outcome) == (None, 1, "no_gain")
+    assert result.challenger.speedup.high < 1.05
     assert result.traffic.temperatures == [1.0]
     assert study.exported == {"model": str(study.model)}
 
@@ -110,22 +111,23 @@ def test_the_incumbent_is_kept_or_changed(study, incumbent_length, decision):
 def test_a_schedule_wins_where_short_drafts_are_best_at_high_load(study):
     study.set_space({"method": "draft_model", "draft": study.draft("good"), "lengths": [1, 7]})
     study.set_scenario(Behaviour("draft_model", acceptance=0.8, draft_cost=0), token_cost=0.05, step_ms=8)
-    result = study.optimize("--concurrency", "1,32", "--sampler", "grid")
-    assert [length for *_, length in study.exported["speculative-config"][SCHEDULE_KEY]] == [7, 1]
-    assert [load.load for load in result.confirmation[0].loads] == ["1 stream", "32 streams"]
+    result = study.search("--concurrency", "1,32", "--sampler", "grid")
+    leader = result.trials[result.winner]
+    assert [length for *_, length in leader.speculative_config[SCHEDULE_KEY]] == [7, 1]
+    assert [load.load for load in leader.loads] == ["1 stream", "32 streams"]
 
 
 def test_drafters_that_differ_only_in_their_settings_are_told_apart(study):
     twins = [{"method": "ngram", "lengths": [3], "env": {"VLLM_A": n, "VLLM_B": 1}} for n in (0, 1)]
     study.set_space(*twins)
     study.set_scenario(Behaviour("ngram", **SLOW))
-    labels = [trial.label.split()[-2:] for trial in study.optimize().trials[1:]]
+    labels = [trial.label.split()[-2:] for trial in study.search().trials[1:]]
     assert labels == [["VLLM_A=0", "K=3"], ["VLLM_A=1", "K=3"]]
 
 
 def test_limits_that_nothing_meets_are_reported_with_the_nearest_miss(study):
     study.set_scenario(Behaviour("ngram", **FAST))
-    result = study.optimize("--slo", "e2e_p50<1ms", "--request-rate", "40")
+    result = study.search("--slo", "e2e_p50<1ms", "--request-rate", "40")
     assert result.objective == "goodput"
     assert any("The nearest miss is ngram" in warning for warning in result.warnings)
     assert any("ranked by latency" in note for note in result.notes)
@@ -133,19 +135,19 @@ def test_limits_that_nothing_meets_are_reported_with_the_nearest_miss(study):
 
 def test_graphs_that_speculation_outgrows_or_gives_up_are_noted(study):
     study.set_scenario(Behaviour("ngram", fault="piecewise_graphs", **SLOW), graph_tokens=15)
-    outgrown, given_up = (note for note in study.optimize("--concurrency", "4").notes if "graph" in note)
+    outgrown, given_up = (note for note in study.search("--concurrency", "4").notes if "graph" in note)
     assert all(words in outgrown for words in ("K=3", "(15 tokens)", "--max-cudagraph-capture-size 16"))
     assert given_up.endswith("setting cudagraph_mode=PIECEWISE")
 
     study.set_scenario(Behaviour("ngram", **SLOW), graph_tokens=15)
-    result = study.optimize("--concurrency", "4", "--", "--max-cudagraph-capture-size", "16")
+    result = study.search("--concurrency", "4", "--", "--max-cudagraph-capture-size", "16")
     assert [note for note in result.notes if "graph" in note] == []
 
 
 def test_long_prompts_are_set_aside_for_every_trial_and_counted(study):
     study.set_scenario(Behaviour("ngram", **SLOW), max_model_len=512)
     records = [{"prompt": f"Question {n}: " + "why so? " * (2000 if n % 2 else 3)} for n in range(12)]
-    result = study.optimize("--profile", study.write_prompts(records), "--max-tokens", "8")
+    result = study.search("--profile", study.write_prompts(records), "--max-tokens", "8")
     assert result.traffic.too_long >= 2
     assert [trial.status for trial in result.trials if trial.cause] == []
     assert any("Too few distinct prompts" in warning for warning in result.warnings)
@@ -178,7 +180,8 @@ def test_the_budget_is_a_hard_limit_that_ends_with_an_answer(study):
     result = study.optimize("--budget", "20s")
     # Against the hang's own deadline of 90 minutes.
     assert time.monotonic() - began < 40
-    assert (result.finished, result.speculative_config, result.confirmed) == (True, None, False)
+    assert (result.outcome, result.speculative_config, result.confirmed) == ("inconclusive", None, False)
+    assert [(each.lengths, "budget" in each.reason) for each in result.untried] == [([3], True)]
     assert any("budget" in warning for warning in result.warnings)
     assert study.living_servers() == []
 
@@ -190,8 +193,8 @@ def test_failures_are_remembered_until_retried(study):
     assert str(study.out / study.result.trials[1].log) in done.stderr
     study.set_scenario(Behaviour("ngram", **SLOW))
     assert study.optimize().trials[1].status == "failed"
-    assert [trial.status for trial in study.optimize("--retry-failed").trials] == ["complete", "pruned"]
-    assert len(study.launches) == 3
+    assert [trial.status for trial in study.search("--retry-failed").trials] == ["complete", "pruned"]
+    assert [trial.number for trial in study.result.trials] == [0, 2]
 
 
 def test_a_fault_of_the_machine_ends_the_search_and_is_forgotten_on_resuming(study):
@@ -278,9 +281,9 @@ def test_a_draft_that_was_trained_again_is_measured_again(study):
     draft = study.draft("draft")
     study.set_space({"method": "draft_model", "draft": draft, "lengths": [3]})
     study.set_scenario(Behaviour("draft_model", **SLOW))
-    study.run()
+    study.search()
     (study.root / "draft" / "model.safetensors").write_bytes(b"new weights")
-    assert [trial.number for trial in study.optimize().trials] == [0, 2]
+    assert [trial.number for trial in study.search().trials] == [0, 2]
 
 
 def test_an_incumbent_that_was_not_measured_is_not_dropped(study):

@@ -9,6 +9,8 @@ pytestmark = pytest.mark.vllm
 
 def sampled_ngram_study(vllm, folder):
     traffic = ["--profile", TRAINING_PROMPTS, "--temperature", 0.8, "--max-tokens", 32]
+    # A close call could take 16 more launches.
+    traffic += ["--budget", "4m"]
     return real_study(folder).optimize("--vllm", vllm, "--model", TARGET, *traffic, "--", *SERVER_ARGS)
 
 

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from spectune.core.goal import Goal
 from spectune.core.measurement import LoadRun
 from spectune.profiles.profile import LatencyLimit, Load
-from spectune.stats.limits import copes, good_share, score, worst_miss
-from spectune.stats.speed import gain, interval, paired_gain, speed, throughput
-from spectune.stats.stopping import CONFIRMATION, SEARCH, Stop, StopRule, is_queue_growing
+from spectune.stats.limits import copes, good_share, limit_factor, worst_miss
+from spectune.stats.speed import gain, speed, throughput
+from spectune.stats.stopping import Stop, StopRule, is_queue_growing
 from tests.simulated import ONE_STREAM, sample, timed_run
 
 GOAL = Goal()
@@ -42,7 +42,6 @@ def test_a_uniform_slowdown_is_measured_exactly_whatever_the_prompts(pairs, slow
     estimate = gain([run_of(pairs)], [run_of(pairs, slowdown=slowdown)], Goal(objective))
     assert estimate.value == pytest.approx(slowdown)
     assert estimate.error == pytest.approx(0, abs=1e-9)
-    assert interval([estimate]).high / estimate.value == pytest.approx(1.057, abs=1e-3)
 
 
 def test_replaying_prompts_does_not_narrow_the_interval():
@@ -53,7 +52,9 @@ def test_replaying_prompts_does_not_narrow_the_interval():
 
 
 def test_pairing_leaves_out_prompts_that_one_side_never_saw():
-    assert paired_gain([run_of([(10, 10), (10, 90)])], [run_of([(10, 20)])], GOAL).value == pytest.approx(2)
+    assert gain(
+        [run_of([(10, 10), (10, 30), (10, 90)])], [run_of([(10, 20), (10, 60)])], GOAL
+    ).value == pytest.approx(2)
 
 
 def test_limits_are_on_percentiles_and_goodput_on_requests():
@@ -62,7 +63,7 @@ def test_limits_are_on_percentiles_and_goodput_on_requests():
     assert copes([run], loose)
     assert good_share(run, loose) == 0.75
     assert worst_miss([run], tight).factor == 5
-    assert score([run], tight) < score([run], loose) < score([run], GOAL)
+    assert limit_factor([run], tight) < limit_factor([run], loose) < limit_factor([run], GOAL)
 
 
 def stop_of(rule, run, seconds_each=0.0):
@@ -73,25 +74,32 @@ def stop_of(rule, run, seconds_each=0.0):
 
 
 def test_measuring_stops_by_precision_or_by_time():
-    rule = StopRule(GOAL, SEARCH, seconds=30, distinct_requests=1000)
+    rule = StopRule(GOAL, 0.03, seconds=30, distinct_requests=1000)
     steady, varied = (timed_run(random.Random(0), speedup, range(200)) for speedup in (None, 2.0))
-    assert stop_of(rule, steady) == (Stop.ENOUGH, 12)
-    assert 20 < stop_of(rule, varied)[1] < 120
-    assert stop_of(rule, varied, seconds_each=4) == (Stop.ENOUGH, 8)
+    assert stop_of(rule, steady) == (Stop.ENOUGH, 8)
+    assert 8 < stop_of(rule, varied)[1] < 120
+    assert stop_of(rule, varied, seconds_each=5) == (Stop.ENOUGH, 6)
 
 
 def test_only_the_search_cuts_a_loser_short():
     rng = random.Random(0)
     leader, loser = timed_run(rng, 2.0, range(60)), timed_run(rng, 1.2, range(60))
-    assert stop_of(StopRule(GOAL, SEARCH, 30, 60, leader, True), loser) == (Stop.LOST, 5)
-    assert stop_of(StopRule(GOAL, CONFIRMATION, 30, 60, leader, True), loser)[0] is Stop.ENOUGH
+    assert stop_of(StopRule(GOAL, 0.03, 60, rival=leader), loser) == (Stop.LOST, 5)
+    assert stop_of(StopRule(GOAL, 0.03, 60, rival=leader, is_pair=True), loser)[0] is Stop.ENOUGH
+
+
+@pytest.mark.parametrize(("objective", "stop"), [("throughput", Stop.LOST), ("goodput", Stop.ENOUGH)])
+def test_under_goodput_a_slower_candidate_is_not_cut_for_a_leader_with_late_requests(objective, stop):
+    leader = LoadRun(ONE_STREAM, tuple(sample(n, ttft_ms=10.0 + 900 * (n % 5 > 2)) for n in range(20)))
+    rule = StopRule(Goal(objective, (LatencyLimit("ttft", 50, 500),)), 0.03, 20, rival=leader)
+    assert stop_of(rule, run_of([(100, 1200)] * 20))[0] is stop
 
 
 def test_a_slightly_faster_candidate_is_rarely_cut():
     cut = 0
     for seed in range(200):
         rng, prompts = random.Random(seed), range(100 * seed, 100 * seed + 40)
-        rule = StopRule(GOAL, SEARCH, 30, 40, timed_run(rng, None, prompts))
+        rule = StopRule(GOAL, 0.03, 40, rival=timed_run(rng, None, prompts))
         cut += stop_of(rule, timed_run(rng, 1.03, prompts))[0] is Stop.LOST
     assert cut <= 4
 
@@ -107,7 +115,7 @@ def test_latency_that_climbs_with_time_is_overload(growth, overloaded):
 
 def test_the_second_of_a_pair_runs_as_many_requests_as_the_first():
     rng = random.Random(0)
-    rule = StopRule(GOAL, CONFIRMATION, 30, 1000, timed_run(rng, 2.0, range(70)))
+    rule = StopRule(GOAL, 0.015, 1000, rival=timed_run(rng, 2.0, range(70)), is_pair=True)
     assert stop_of(rule, timed_run(rng, None, range(200)), seconds_each=10) == (Stop.ENOUGH, 70)
 
 
@@ -119,4 +127,4 @@ def test_a_queue_behind_long_replies_is_seen_before_time_runs_out():
         for n, (due, wait) in enumerate(waits)
     ]
     run = LoadRun(Load(request_rate=4), tuple(samples))
-    assert stop_of(StopRule(GOAL, SEARCH, 1, 1000), run, seconds_each=1)[0] is Stop.OVERLOADED
+    assert stop_of(StopRule(GOAL, 0.03, 1000, seconds=1), run, seconds_each=1)[0] is Stop.OVERLOADED

@@ -80,7 +80,6 @@ def test_every_stored_value_is_read_back(study, answer):
 
 
 def test_the_same_command_gives_the_same_answer_with_no_launch(study, answer):
-    before = optuna_trials(study)
     with arguments_for(study) as arguments:
         assert f"Resuming after {answer['launches']} finished" in study.run(*arguments).stderr
     result = study.result
@@ -88,7 +87,11 @@ def test_the_same_command_gives_the_same_answer_with_no_launch(study, answer):
     assert (result.speculative_config, result.confirmed) == (answer["speculative_config"], True)
     assert result.speedup.value == pytest.approx(answer["speedup"]["value"], rel=0.02)
     assert [trial.status for trial in result.trials] == [trial["status"] for trial in answer["trials"]]
-    assert optuna_trials(study) == before
+    assert result.outcome == "gain"
+    shown = [(trial.number, trial.user_attrs["candidate"]) for trial in optuna_trials(study)]
+    assert shown == [
+        (trial["number"], trial["label"]) for trial in [*answer["trials"], *answer["confirmation"]]
+    ]
 
 
 def test_its_result_file_still_exports(study, answer):

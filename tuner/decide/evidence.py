@@ -101,9 +101,13 @@ class Evidence:
         return [each.launch for each in self.usable.get(candidate, ())[1:]]
 
     def pairs(self, own: Candidate, other: Candidate) -> tuple[Pair, ...]:
+        """Those with a disturbed launch count only where there are no others."""
         theirs = {launch.stage: launch for launch in self.fresh(other)}
         met = ((launch, theirs[launch.stage]) for launch in self.fresh(own) if launch.stage in theirs)
-        return tuple(pair for pair in met if is_pair(*pair))
+        pairs = tuple(pair for pair in met if is_pair(*pair))
+        return (
+            tuple(pair for pair in pairs if not any(each.measurement.disturbance for each in pair)) or pairs
+        )
 
     def is_checked(self, candidate: Candidate) -> bool:
         """Whether its output passed, and in a fresh launch once it has had one."""
@@ -120,8 +124,11 @@ class Evidence:
 
     @cached_property
     def noise(self) -> Noise | None:
-        goal = self.question.goal
-        return noise_of_repeats([_pace(j.launch, goal) for j in own] for own in self.usable.values())
+        goal, repeats = self.question.goal, [[j.launch for j in own] for own in self.usable.values()]
+        steady = ([_pace(each, goal) for each in own if not each.measurement.disturbance] for own in repeats)
+        return noise_of_repeats(steady) or noise_of_repeats(
+            [_pace(each, goal) for each in own] for own in repeats
+        )
 
     def pooled(self, launches: Sequence[Launch]) -> Pooled:
         """Of launches of one candidate."""

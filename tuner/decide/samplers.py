@@ -100,7 +100,8 @@ def _draw(state: SearchState, name: str, seed: int) -> Candidate | None:
         return None
     parameters = Parameters(state.drafters, state.required)
     study = _told_study(state, parameters, name, seed)
-    trial = study.trials[study.ask().number]
+    study.ask()
+    trial = study.trials[-1]
 
     def draw(parameter: str, like: Candidate) -> Any:
         return study.sampler.sample_independent(

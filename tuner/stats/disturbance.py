@@ -4,8 +4,12 @@ What looks like a stall can be the traffic's own: a long prefill, or a parser th
 nothing is dropped from a measurement. The load is measured again, and a wait that comes back is kept.
 """
 
+import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
+from itertools import combinations
 from statistics import median
 
 from spectune.core.measurement import LoadRun, Sample
@@ -17,6 +21,7 @@ _LEAST_STALL_MS = 250.0
 _STALL_FACTOR = 3
 #: Stalls below this share of a load's time do not pay for a retake.
 _HARMLESS_SHARE = 0.01
+_SAME_WAIT = 0.04
 
 
 def _stalls_ms(run: LoadRun) -> dict[int, float]:
@@ -50,43 +55,47 @@ def _request(sample: Sample) -> tuple[int, int]:
     return sample.conversation, sample.turn
 
 
-def _new_stall(run: LoadRun, earlier: Sequence[LoadRun]) -> str | None:
-    known = {_request(take.samples[at]) for take in earlier for at in _stalls_ms(take)}
-    new = [ms for at, ms in _stalls_ms(run).items() if _request(run.samples[at]) not in known]
+def _came_back(waits_ms: Sequence[float]) -> bool:
+    """Chance can stall one request twice, but rarely for as long, or every time."""
+    alike = (math.isclose(one, other, rel_tol=_SAME_WAIT) for one, other in combinations(waits_ms, 2))
+    return len(waits_ms) >= MOST_TAKES or any(alike)
+
+
+def _new_stall(run: LoadRun, takes: Sequence[LoadRun]) -> str | None:
+    waits = defaultdict(list)
+    for take in takes:
+        for position, ms in _stalls_ms(take).items():
+            waits[_request(take.samples[position])].append(ms)
+    stalls = _stalls_ms(run).items()
+    new = [ms for position, ms in stalls if not _came_back(waits[_request(run.samples[position])])]
     if sum(new) <= _HARMLESS_SHARE * sum(sample.e2e_ms for sample in run.samples):
         return None
     return f"a stream stalled for {max(new) / 1000:.1f} s"
 
 
-def _spliced(first: LoadRun, second: LoadRun) -> LoadRun:
-    """The shorter take, with each request that stalled in it replaced by the other take's."""
-    run, other = sorted((first, second), key=lambda take: len(take.samples))
+def _spliced(run: LoadRun, other: LoadRun) -> LoadRun:
+    """Each request that stalled in `run` is replaced by the other take's, if that was quicker."""
     samples, acceptance = list(run.samples), list(run.acceptance)
     positions = {_request(sample): at for at, sample in enumerate(other.samples)}
     for at in _stalls_ms(run):
-        if (twin := positions.get(_request(samples[at]))) is not None:
+        twin = positions.get(_request(samples[at]))
+        if twin is not None and other.samples[twin].e2e_ms < samples[at].e2e_ms:
             samples[at] = other.samples[twin]
-            acceptance[at : at + 1] = other.acceptance[twin : twin + 1]
-    is_whole = len(acceptance) == len(samples)
-    return replace(run, samples=tuple(samples), acceptance=tuple(acceptance) if is_whole else ())
+            if acceptance and other.acceptance:
+                acceptance[at] = other.acceptance[twin]
+    return replace(run, samples=tuple(samples), acceptance=tuple(acceptance))
 
 
 def settle(takes: Sequence[LoadRun], *, may_retake: bool = True) -> LoadRun | None:
     """The take of a load to keep, or None if it should be measured again."""
-    *earlier, last = takes
-    disturbance = last.disturbance or _new_stall(last, earlier)
+    *earlier, run = takes
     # Where stalls are frequent no take is free of them. Under arrivals, one also delays the requests after it.
-    if (
-        disturbance
-        and earlier
-        and last.load.concurrency
-        and not (last.disturbance or earlier[-1].disturbance)
-    ):
-        spliced = _spliced(earlier[-1], last)
-        if all(_new_stall(spliced, [take]) is None for take in takes[-2:]):
-            last, disturbance = spliced, None
+    if run.load.concurrency and not run.disturbance and _new_stall(run, takes):
+        usable = sorted((take for take in takes if not take.disturbance), key=lambda take: len(take.samples))
+        run = reduce(_spliced, usable)
+    disturbance = run.disturbance or _new_stall(run, takes)
     # A client that is saturated twice will be so every time.
-    newly_saturated = last.client_saturated and not any(take.client_saturated for take in earlier)
+    newly_saturated = takes[-1].client_saturated and not any(take.client_saturated for take in earlier)
     if (disturbance or newly_saturated) and may_retake and len(takes) < MOST_TAKES:
         return None
-    return replace(last, disturbance=disturbance, retakes=len(earlier))
+    return replace(run, disturbance=disturbance, retakes=len(earlier))

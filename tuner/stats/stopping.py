@@ -13,7 +13,7 @@ from spectune.profiles.profile import Load
 from spectune.stats.acceptance import tokens_per_step
 from spectune.stats.disturbance import without_stalls
 from spectune.stats.estimate import Estimate
-from spectune.stats.limits import good_share, requests_to_judge
+from spectune.stats.limits import copes, good_share, requests_to_judge, within_limits
 from spectune.stats.speed import gain, latencies_ms, shared_with, speed, steps_of
 
 #: Broken tool calls and JSON are counted, and a count needs more replies than a speed does.
@@ -80,6 +80,9 @@ class StopRule:
         return best_case < LOSING_RATIO * to_beat
 
     def _is_precise(self, run: LoadRun) -> bool:
+        by_goodput = self.goal.objective == "goodput" and copes([run], self.goal)
+        if by_goodput and within_limits([run], self.goal).error > self.precision:
+            return False
         own = tokens_per_step(run.acceptance) if self.burst_follows else None
         known = {run.load: Estimate(own.log_value, {})} if own else None
         if speed([run], self.goal, known).error <= self.precision:
