@@ -4,29 +4,38 @@ import argparse
 import contextlib
 import json
 import math
+import shlex
 import statistics
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+import tempfile
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import uvloop
 from huggingface_hub import snapshot_download
 
-from spectune.core.measurement import LoadRun
+from spectune.core.measurement import LoadRun, Measurement
+from spectune.planning.deployment import REPLY_METRICS
 from spectune.profiles.loading import load_profile
 from spectune.profiles.profile import Load
-from spectune.stats.stopping import Stop
+from spectune.stats.stopping import Stop, StopRule
+from spectune.trial.burst import BurstDriver
 from spectune.trial.client import Client, open_session
 from spectune.trial.load import LoadDriver
 from spectune.trial.prompts import Pool
+from spectune.trial.takes import Take, take_until_settled
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT))
 
+from tests.stand_in.client import API_KEY, launched  # noqa: E402
+
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 #: Every real server, whoever starts it. Without AVX-512, bfloat16 is ten times slower than float32.
 SERVER_SETTINGS = {"dtype": "float32", "enforce-eager": True, "max-model-len": 2048}
+NGRAM = {"method": "ngram", "num_speculative_tokens": 4, "prompt_lookup_min": 2, "prompt_lookup_max": 4}
 SERVER_ENV = {
     "VLLM_CPU_KVCACHE_SPACE": "2",
     "VLLM_CPU_NUM_OF_RESERVED_CPU": "0",
@@ -112,6 +121,62 @@ def drive(port: int, api_key: str, pool: Pool, streams: int, requests: int) -> L
     # A runner builds the repr of its result on Python 3.11, which would count as the client's memory.
     with contextlib.closing(uvloop.new_event_loop()) as loop:
         return loop.run_until_complete(run())
+
+
+@contextlib.contextmanager
+def speculating_server(
+    vllm: str, settings: Mapping[str, Any], speculative: Mapping[str, Any]
+) -> Iterator[int]:
+    """The port of a real server whose replies tell their steps."""
+    config = {
+        **SERVER_SETTINGS,
+        **settings,
+        "speculative-config": dict(speculative),
+        REPLY_METRICS: "summary",
+    }
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        launched(shlex.quote(vllm), Path(scratch), config, SERVER_ENV) as server,
+    ):
+        if not server.wait_until_ready():
+            sys.exit(f"vLLM did not start:\n{server.log.read_text()[-4000:]}")
+        yield server.port
+
+
+def usual_dtype() -> str:
+    cpu = Path("/proc/cpuinfo")
+    return "bfloat16" if cpu.exists() and "avx512_bf16" in cpu.read_text() else "float32"
+
+
+def measure(port: int, pool: Pool, streams: int, rule: StopRule, *, may_retake: bool = True) -> Measurement:
+    """One load as a trial measures it, with retakes and, if the rule expects one, a burst."""
+    measurement, warm_at = Measurement(seconds={"measure": 0.0}), [0.0]
+
+    def on_warm() -> None:
+        warm_at.append(time.perf_counter())
+
+    async def run() -> None:
+        async with open_session(f"http://127.0.0.1:{port}", API_KEY) as session:
+            client = Client(session, "served")
+
+            async def take() -> Take:
+                taken = await LoadDriver(client, Load(streams), pool, pool, rule, 120, on_warm).run()
+                measurement.seconds["measure"] += time.perf_counter() - warm_at[-1]
+                return taken
+
+            measurement.runs.append(
+                (await take_until_settled(take, lambda: math.inf if may_retake else 0))[0]
+            )
+            if not rule.burst_follows:
+                return
+            driver = BurstDriver(client, [pool], measurement.runs, rule.precision, math.inf)
+            if driver.has_work:
+                began = time.perf_counter()
+                await driver.run(stall_s=120)
+                measurement.burst, measurement.seconds["burst"] = driver.burst, time.perf_counter() - began
+
+    uvloop.run(run())
+    return measurement
 
 
 def noise(groups: Iterable[Sequence[float]]) -> float | None:
