@@ -2,9 +2,9 @@
 
     python benchmarks/busy_machine.py
 
-The truth comes first, on the quiet machine: the baseline and the config are launched in turns, and each launch
-answers every prompt, as a plain count of tokens over time. Then fresh studies of that one config run beside a
-process that spins and sleeps by turns. The JSON is printed last, and the exit status is 1 if more than one
+The truth comes first, on the quiet machine: the baseline and the config are launched in turns, and each
+answers every prompt, for a plain count of tokens over time. Then fresh studies of that one config run beside
+a process that spins and sleeps by turns. The JSON is printed last, and the exit status is 1 if more than one
 study confirms an interval that misses the truth.
 """
 

@@ -27,6 +27,8 @@ from tests.simulated_study import Machine, SimulatedStudy
 
 TROUBLES = {"drift": {"drift": 0.05}, "stalls": {"stalls": 1.0}, "gpus": {"gpus": (1.0, 1.04)}}
 CONDITIONS = {"steady": {}, **TROUBLES, "all": {k: v for each in TROUBLES.values() for k, v in each.items()}}
+#: Prompts take half of the time, and their speed varies by 10% between launches.
+PREFILL = {"prefill_ms_per_token": 4.0, "prefill_noise": 0.1}
 #: By noise and true speed-up: the outcome that must be reached, and in what share of studies.
 DECISIONS = {
     (0.01, 1.0): ("no_gain", 0.9),
@@ -55,13 +57,13 @@ def cells() -> list[Cell]:
         for condition in CONDITIONS if noise == 0.01 else ("steady", "all"):
             found += [Cell(noise, condition, speedup) for speedup in speedups]
         found.append(Cell(noise, "all", 1.0, ties=True))
-    return found
+    return [*found, Cell(0.01, "prefill", 1.0), Cell(0.01, "prefill", 1.1)]
 
 
 def run_cell(cell: Cell, seeds: range) -> dict[str, Any]:
     others = (1.0, 1.0) if cell.ties else (0.8,)
     truth = {candidate(name): cell.speedup * share for name, share in zip("abc", (1, *others), strict=False)}
-    machine = replace(Machine(cell.noise), **CONDITIONS[cell.condition])
+    machine = replace(Machine(cell.noise), **CONDITIONS.get(cell.condition, PREFILL))
     seen: Counter[str] = Counter()
     launches = []
     for seed in seeds:
@@ -89,7 +91,8 @@ def misses(row: dict[str, Any]) -> list[str]:
         "calls a true gain no_gain": row["speedup"] >= 1.1 and row["no_gain"] > 0.05,
         "its interval misses the truth": row["covered"] < 0.9,
     }
-    if not row["ties"] and (decision := DECISIONS.get((row["noise"], row["speedup"]))):
+    may_stay_open = row["ties"] or row["condition"] == "prefill"
+    if not may_stay_open and (decision := DECISIONS.get((row["noise"], row["speedup"]))):
         checks[f"too rarely says {decision[0]}"] = row[decision[0]] < decision[1]
     if row["speedup"] == 2:
         checks["takes too many launches"] = row["median_launches"] > LAUNCHES_FOR_A_LARGE_GAIN

@@ -44,6 +44,9 @@ class Machine:
     stalls: float = 0.0
     #: The slowness of each GPU group.
     gpus: tuple[float, ...] = (1.0,)
+    prefill_ms_per_token: float = 0.2
+    #: Further noise between launches, in the prefill alone.
+    prefill_noise: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -61,9 +64,9 @@ class Traffic:
         ease = 0.3 * reply + 0.75 * common + 0.6 * rng.standard_normal((drafters, count))
         return cls(np.exp(6 + 0.7 * prompt).astype(int) + 1, np.exp(5.2 + 0.6 * reply).astype(int) + 2, ease)
 
-    def costs(self, drafter, speedup):
+    def costs(self, drafter, speedup, machine):
         """Each reply's steps, and its prefill and its decoding in ms, with steps at the baseline's price."""
-        steps, prefill = self.reply_tokens - 1, STEP_MS + 0.2 * self.prompt_tokens
+        steps, prefill = self.reply_tokens - 1, STEP_MS + machine.prefill_ms_per_token * self.prompt_tokens
         step_ms = STEP_MS * (1 + self.prompt_tokens / 40_000)
         if speedup is not None:
             accepted = max(1.2, 1.5 * speedup - 1) * np.exp(0.33 * self.ease[drafter])
@@ -73,12 +76,12 @@ class Traffic:
 
 
 @cache
-def _step_price(speedup):
+def _step_price(speedup, machine):
     """What a drafter's step must cost for this to be its speed-up over all the traffic there could be."""
     everything = Traffic.draw(0, 1_000_000, 1)
-    _, prefill, decode = everything.costs(0, speedup)
+    _, prefill, decode = everything.costs(0, speedup, machine)
     return (
-        sum(part.sum() for part in everything.costs(0, None)[1:]) / speedup - prefill.sum()
+        sum(part.sum() for part in everything.costs(0, None, machine)[1:]) / speedup - prefill.sum()
     ) / decode.sum()
 
 
@@ -108,13 +111,18 @@ class SimulatedStudy:
             lengths.setdefault(candidate.drafter_key, (candidate.drafter, []))[1].append(candidate.length)
         traffic = Traffic.draw(self.seed + 1, self.conversations, len(lengths))
         self._tokens = list(zip(traffic.prompt_tokens.tolist(), traffic.reply_tokens.tolist(), strict=True))
-        self._costs = {BASELINE: [part.tolist() for part in traffic.costs(0, None)]}
+        self._costs = {BASELINE: [part.tolist() for part in traffic.costs(0, None, self.machine)]}
         for candidate, speedup in self.speedups.items():
-            steps, prefill, decode = traffic.costs(list(lengths).index(candidate.drafter_key), speedup)
+            steps, prefill, decode = traffic.costs(
+                list(lengths).index(candidate.drafter_key), speedup, self.machine
+            )
             self._costs[candidate] = [
                 steps.tolist(),
                 prefill.tolist(),
-                (decode * _step_price(speedup)).tolist(),
+                (
+                    decode
+                    * _step_price(speedup, Machine(prefill_ms_per_token=self.machine.prefill_ms_per_token))
+                ).tolist(),
             ]
         self._waves = [(self._rng.uniform(3600, 14400), self._rng.uniform(0, math.tau)) for _ in range(2)]
         self._gpus = dict(
@@ -155,13 +163,15 @@ class SimulatedStudy:
                 self.evidence = Evidence(self.question, tuple(self.launches))
 
     def _slowness(self, request):
+        """Of this launch's prefills, and of its steps."""
         rng, machine = self._rng, self.machine
         # Student's t with 5 degrees of freedom, scaled to a deviation of 1.
         heavy = rng.gauss(0, 1) / math.sqrt(rng.gammavariate(2.5, 2) / 3)
         own = machine.noise * heavy * (1.15 if request.candidate.drafter else 0.82)
         moment = self.clock + START_S
         swing = sum(math.sin(math.tau * moment / period + phase) for period, phase in self._waves) / 2
-        return math.exp(own + machine.drift * swing) * self._gpus[request.place]
+        steps = math.exp(own + machine.drift * swing) * self._gpus[request.place]
+        return steps * rng.lognormvariate(0, machine.prefill_noise), steps
 
     def _measure(self, request):
         pool = (
@@ -220,8 +230,9 @@ class SimulatedStudy:
 
     def _sample(self, candidate, number, slowness, due_ms):
         steps, prefill, decode = (part[number] for part in self._costs[candidate])
-        jitter = slowness * self._rng.lognormvariate(0, 0.01)
-        ttft_ms, decode_ms, gap_ms = prefill * jitter, decode * jitter, 1.5 * decode * jitter / steps
+        jitter = self._rng.lognormvariate(0, 0.01)
+        ttft_ms, decode_ms = prefill * slowness[0] * jitter, decode * slowness[1] * jitter
+        gap_ms = 1.5 * decode_ms / steps
         if self._rng.random() < self.machine.stalls * (ttft_ms + decode_ms) / 60_000:
             stall_ms = self._rng.uniform(1000, 5000)
             if self._rng.random() < ttft_ms / (ttft_ms + decode_ms):

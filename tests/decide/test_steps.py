@@ -83,7 +83,9 @@ def test_a_run_makes_at_most_eight_pairs_and_the_next_adds_to_them():
     unsettled = [study for study in studies if study.run().outcome == "inconclusive"]
     assert max(len(fresh(study)) for study in studies) == 16
     assert any(len(fresh(study)) < 16 for study in unsettled)
+    before = [len(study.launches) for study in unsettled]
     assert "gain" in [study.run().outcome for study in unsettled]
+    assert all(len(study.launches) > count for study, count in zip(unsettled, before, strict=True))
     assert max(len(fresh(study)) for study in unsettled) > 16
 
 
@@ -245,6 +247,62 @@ def test_the_incumbent_stays_unless_clearly_beaten(incumbent, other, expected, o
 def test_an_incumbent_that_corrupts_afresh_is_not_kept():
     study = SimulatedStudy(0, {A: 2.0}, incumbent=A, spoil=when(afresh(A), corrupts))
     assert study.run().candidate == BASELINE
+
+
+@pytest.mark.parametrize(("crashes", "expected"), [(1, A), (2, BASELINE)])
+def test_an_incumbent_is_not_dropped_for_one_crash(crashes, expected):
+    left = iter(range(crashes))
+    spoil = when(
+        lambda request: afresh(A)(request) and next(left, None) is not None, fails(Cause.START_TIMEOUT)
+    )
+    answer = SimulatedStudy(0, {A: 2.0, B: 0.5}, incumbent=A, spoil=spoil).run()
+    assert (answer.candidate, answer.outcome) == (expected, "no_gain")
+
+
+def test_an_incumbent_that_could_not_be_checked_is_tried_again_by_the_next_run():
+    study = SimulatedStudy(0, {A: 2.0}, incumbent=A, spoil=when(afresh(A), lambda m: replace(m, scores=[])))
+    assert (study.run().outcome, len(fresh(study))) == ("inconclusive", 2)
+    study.spoil = None
+    assert study.run().outcome == "no_gain"
+
+
+def test_a_baseline_that_beats_the_incumbent_does_not_hide_a_drafter_that_beats_both():
+    studies = (SimulatedStudy(seed, {A: 0.5, B: 1.3}, Machine(noise=0.03), incumbent=A) for seed in range(10))
+    assert {study.run().candidate for study in studies} == {B}
+
+
+def widened(first, added, later_s, slower=1.0):
+    study = SimulatedStudy(0, {**first, **added})
+    whole = study.question
+    study.question = replace(whole, drafters=(replace(whole.drafters[0], lengths=(3,)),))
+    study.run()
+    study.question, study.spoil = whole, when(lambda request: True, slowed(slower))
+    study.clock += later_s
+    return study.run()
+
+
+def test_a_better_length_in_a_wider_space_gets_its_pairs():
+    assert widened({A: 1.3}, {A6: 2.0}, later_s=60).candidate == A6
+
+
+def test_a_drafter_is_not_ruled_out_by_the_baseline_of_a_faster_day():
+    assert widened({A: 0.5}, {B: 1.2}, later_s=600_000, slower=1.3).candidate == B
+
+
+def test_one_overloaded_launch_settles_nothing():
+    once = iter([True])
+    spoil = when(lambda request: afresh(BASELINE)(request) and next(once, False), with_runs(overloaded=True))
+    assert SimulatedStudy(0, {A: 1.0}, spoil=spoil).run().outcome == "no_gain"
+
+
+def test_speed_does_not_buy_a_far_worse_miss():
+    def spoil(request, measurement):
+        return with_samples(lambda s: replace(s, ttft_ms=150.0 if request.candidate == A else 21.0))(
+            measurement
+        )
+
+    goal = Goal("goodput", (LatencyLimit("ttft", 50, 20),))
+    assert SimulatedStudy(0, {A: 1.3}, goal=goal, spoil=spoil).run().candidate == BASELINE
 
 
 def late_share(share):

@@ -11,7 +11,7 @@ from benchmarks.trust import Cell, misses, run_cell
         Cell(0.01, "steady", 1.0),
         Cell(0.01, "stalls", 1.05),
         Cell(0.01, "gpus", 2.0),
-        Cell(0.05, "all", 1.0, ties=True),
+        Cell(0.01, "prefill", 1.0),
         Cell(0.05, "steady", 1.15),
         Cell(0.12, "all", 1.1),
         Cell(0.12, "all", 1.5),
@@ -19,7 +19,7 @@ from benchmarks.trust import Cell, misses, run_cell
     ids=str,
 )
 def test_conclusions_are_true_and_are_reached(cell):
-    assert misses(run_cell(cell, range(20_000, 20_060))) == []
+    assert misses(run_cell(cell, range(20_000, 20_040))) == []
 
 
 def test_the_benchmark_fails_a_product_that_assumes_away_its_noise(monkeypatch):

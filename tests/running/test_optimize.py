@@ -10,6 +10,7 @@ import optuna
 import pytest
 
 import spectune
+from spectune.output.export import export
 from spectune.search_spaces.drafter import SCHEDULE_KEY
 from tests.stand_in.scenario import COMMAND, Behaviour
 
@@ -57,6 +58,21 @@ def test_the_fastest_config_is_found_confirmed_and_exported(study):
 
     assert study.optimize("--", "--max-num-seqs", "64") == result
     assert len(study.launches) == result.launches
+
+
+def test_an_inconclusive_run_leaves_a_confirmed_export_in_place(study):
+    study.set_scenario(Behaviour("ngram", **FAST))
+    result = study.optimize()
+    exported = (study.out / "vllm.yaml").read_text()
+    assert exported == export(result, "yaml")
+    assert exported in [path.read_text() for path in (study.out / "artifacts").iterdir()]
+
+    study.set_scenario(Behaviour("ngram", **SLOW))
+    done = study.run("--profile", study.write_prompts({"prompt": f"Question {n}?"} for n in range(5)))
+    assert (study.result.outcome, study.result.speculative_config) == ("inconclusive", None)
+    assert "distinct conversations" in study.result.unsettled.reason
+    assert "Do not speculate" not in done.stdout
+    assert (study.out / "vllm.yaml").read_text() == exported
 
 
 def test_the_baseline_can_win_through_the_python_api(study, monkeypatch):

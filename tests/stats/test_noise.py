@@ -4,7 +4,12 @@ import random
 import pytest
 
 from spectune.decide.rounds import new_round, prompts_of
+from spectune.stats.estimate import Estimate
 from spectune.stats.noise import Noise, level_after, noise_of_pairs, noise_of_repeats
+
+
+def exact(*log_gains):
+    return [Estimate(each, {}) for each in log_gains]
 
 
 def test_noise_is_unknown_until_a_config_has_been_launched_twice():
@@ -18,9 +23,10 @@ def test_noise_is_pooled_over_configs_whatever_their_speeds():
 
 def test_pairs_that_agree_outweigh_repeats_that_drifted_but_only_from_three():
     drifted = Noise(0.2, 6)
-    assert noise_of_pairs([0.1, 0.101], drifted) == drifted
-    assert noise_of_pairs([0.1, 0.101, 0.102], drifted).deviation == pytest.approx(0.001)
-    assert noise_of_pairs([0.1, 0.5, -0.3], drifted) == drifted
+    assert noise_of_pairs(exact(0.1, 0.101), drifted) == drifted
+    assert noise_of_pairs(exact(0.1, 0.101, 0.102), drifted).deviation == pytest.approx(0.001)
+    assert noise_of_pairs(exact(0.1, 0.4, -0.2), drifted) == drifted
+    assert noise_of_pairs(exact(0.1, 0.4, -0.2), Noise(0.01, 6)).deviation == pytest.approx(0.3)
 
 
 def test_all_eight_looks_hold_together_in_nineteen_studies_of_twenty():
@@ -29,7 +35,7 @@ def test_all_eight_looks_hold_together_in_nineteen_studies_of_twenty():
         own, other = ([rng.gauss(0, 1) for _ in range(9)] for _ in range(2))
         for pairs in range(1, 9):
             gains = [a - b for a, b in zip(own[1 : pairs + 1], other[1:], strict=False)]
-            noise = noise_of_pairs(gains, noise_of_repeats([own[: pairs + 1], other[: pairs + 1]]))
+            noise = noise_of_pairs(exact(*gains), noise_of_repeats([own[: pairs + 1], other[: pairs + 1]]))
             if abs(math.fsum(gains)) / pairs > noise.margin(level_after(pairs), pairs):
                 break
         else:

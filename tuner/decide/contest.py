@@ -1,7 +1,7 @@
 """One candidate against another: whether it is clearly better, clearly not worth having, or still open."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from spectune.core.candidate import BASELINE, Candidate
@@ -10,7 +10,7 @@ from spectune.core.measurement import LoadRun
 from spectune.core.outcome import WORTHWHILE_GAIN
 from spectune.decide.evidence import Evidence, Pair, merged_runs
 from spectune.stats.estimate import Estimate, combine, mean_of, t_quantile
-from spectune.stats.limits import clearly_fails, copes, within_limits, worst_miss
+from spectune.stats.limits import clearly_fails, copes, limit_factor, within_limits, worst_miss
 from spectune.stats.noise import Noise, least_margin, level_after, noise_of_pairs
 from spectune.stats.speed import mean_tokens_per_step
 
@@ -53,7 +53,7 @@ class Contest:
 
     def _noise(self, gains: list[Estimate]) -> Noise | None:
         repeats = self.evidence.noise
-        return repeats and noise_of_pairs([each.log_value for each in gains], repeats)
+        return repeats and noise_of_pairs(gains, repeats)
 
     def _interval(self, gains: list[Estimate]) -> Interval:
         noise = self._noise(gains)
@@ -63,15 +63,15 @@ class Contest:
     def speedup(self) -> Interval:
         return self._interval(self.evidence.gains(self._launches))
 
-    @property
-    def _by_goodput(self) -> bool:
-        # Outside the limits too few requests may be good, so speed stands in.
-        return self.evidence.question.goal.objective == "goodput" and all(self.coping)
-
     @cached_property
     def _advantages(self) -> list[Estimate]:
         gains, goal = self.evidence.gains(self._launches), self.evidence.question.goal
-        if not self._by_goodput:
+        if not any(self.coping):
+            # Too few requests may be good, so speed stands in, but it does not buy a worse miss.
+            own_factor, other_factor = (limit_factor(runs, goal) for runs in self._runs)
+            penalty = min(0.0, math.log(own_factor / other_factor))
+            return [replace(each, log_value=each.log_value + penalty) for each in gains]
+        if goal.objective != "goodput" or not all(self.coping):
             return gains
         shares = (
             [within_limits(launch.measurement.runs, goal) for launch in pair] for pair in self._launches
@@ -83,15 +83,17 @@ class Contest:
     @cached_property
     def advantage(self) -> Interval:
         """In the objective's terms."""
-        return self._interval(self._advantages) if self._by_goodput else self.speedup
+        return self._interval(self._advantages)
 
-    def _clearly_misses(self, runs: list[LoadRun]) -> bool:
+    def _clearly_misses(self, candidate: Candidate) -> bool:
         """By more than the choice of requests, or the noise between launches, would explain."""
-        goal, noise = self.evidence.question.goal, self.evidence.noise
+        evidence, runs = self.evidence, self._runs[candidate == self.other]
+        goal, noise = evidence.question.goal, evidence.noise
         if noise is None or not clearly_fails(runs, goal):
             return False
         if any(run.overloaded for run in runs):
-            return True
+            # Near its capacity a server keeps up in one launch and not in the next.
+            return all(any(run.overloaded for run in each.runs) for each in evidence.usable[candidate])
         miss = worst_miss(runs, goal)
         return miss is not None and math.log(miss.factor) > noise.margin(self._level, 2 * len(self._launches))
 
@@ -113,26 +115,28 @@ class Contest:
 
     @cached_property
     def is_won(self) -> bool:
-        own_copes, other_copes = self.coping
-        if not self.pairs or (other_copes and not own_copes):
-            return False
-        if own_copes and not other_copes and self._clearly_misses(self._runs[1]):
-            return True
-        if self.advantage.low <= 1:
+        if not self.pairs or self.coping == (False, True):
             return False
         disturbed = any(launch.measurement.disturbance for pair in self.pairs for launch in pair)
-        return len(self.pairs) >= _PAIRS_TO_DISPEL_DOUBT or not (disturbed or self.outruns_its_steps)
+        if len(self.pairs) < _PAIRS_TO_DISPEL_DOUBT and disturbed:
+            return False
+        if self.coping == (True, False) and self._clearly_misses(self.other):
+            return True
+        return self.advantage.low > 1 and (
+            len(self.pairs) >= _PAIRS_TO_DISPEL_DOUBT or not self.outruns_its_steps
+        )
 
     @cached_property
     def is_ruled_out(self) -> bool:
         """Whether `own` is known not to be better by a worthwhile margin."""
-        own_copes, other_copes = self.coping
-        if self.evidence.noise is None or self.disturbance or (own_copes and not other_copes):
-            return False
-        if other_copes and not own_copes and self._clearly_misses(self._runs[0]):
-            return True
         own, other = self._launches[0]
-        return self.advantage.high * (1 if own.place == other.place else _GPU_DIFFERENCE) < WORTHWHILE_GAIN
+        slowing = 1.0 if self.pairs else self.evidence.slowing(own, self.other)
+        if self.evidence.noise is None or slowing is None or self.disturbance or self.coping == (True, False):
+            return False
+        if self.coping == (False, True) and self._clearly_misses(self.own):
+            return True
+        allowance = max(slowing, 1.0) * (1.0 if own.place == other.place else _GPU_DIFFERENCE)
+        return self.advantage.high * allowance < WORTHWHILE_GAIN
 
     @property
     def prompts_limit_it(self) -> bool:
@@ -155,7 +159,7 @@ class Contest:
         )
         last_margin = math.hypot(
             t_quantile(math.inf, self._level) * mean.error * math.sqrt(prompts_so_far),
-            least_margin([each.log_value for each in self._advantages], repeats, count + more_pairs),
+            least_margin(self._advantages, repeats, count + more_pairs),
         )
         movement = math.hypot(
             mean.margin(_HOPE_LEVEL) * math.sqrt(1 - prompts_so_far),

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from statistics import fmean
 
 from spectune.core.candidate import BASELINE, Candidate
 from spectune.core.causes import Blame
@@ -13,12 +14,13 @@ from spectune.core.launch import SEARCH_STAGE, Launch
 from spectune.core.measurement import LoadRun
 from spectune.decide.judging import Judged, judge
 from spectune.decide.question import Question
-from spectune.decide.rounds import is_pair
+from spectune.decide.rounds import is_pair, sittings
 from spectune.stats.acceptance import Pooled, pool
 from spectune.stats.estimate import Estimate
 from spectune.stats.limits import copes, limit_factor, within_limits
 from spectune.stats.noise import Noise, noise_of_repeats
-from spectune.stats.speed import gain, log_pace
+from spectune.stats.pace import log_paces
+from spectune.stats.speed import gain
 from spectune.stats.stopping import LOSING_RATIO
 
 Pair = tuple[Launch, Launch]
@@ -57,7 +59,11 @@ class Evidence:
     def faults(self) -> list[Judged]:
         """The launches that are held against their candidates, in today's space or not."""
         faulty = (each for each in self._judged_alone if each.fault and each.fault.blame.is_candidates)
-        return [each for each in faulty if each.candidate != BASELINE]
+        faults = [each for each in faulty if each.candidate != BASELINE]
+        # What the user runs today, and the search ran too, is not dropped for a single crash.
+        crashes = [f for f in faults if f.candidate == self.question.incumbent and f.status == "failed"]
+        excused = crashes[0] if len(crashes) == 1 and crashes[0].launch.is_fresh else None
+        return [each for each in faults if each is not excused]
 
     def fault_of(self, candidate: Candidate) -> Judged | None:
         """The launch that condemns it. What is wrong with output at one length is wrong at the others."""
@@ -124,11 +130,21 @@ class Evidence:
 
     @cached_property
     def noise(self) -> Noise | None:
-        goal, repeats = self.question.goal, [[j.launch for j in own] for own in self.usable.values()]
-        steady = ([_pace(each, goal) for each in own if not each.measurement.disturbance] for own in repeats)
-        return noise_of_repeats(steady) or noise_of_repeats(
-            [_pace(each, goal) for each in own] for own in repeats
-        )
+        repeats = [[each.launch for each in own] for own in self.usable.values()]
+        steady = [[each for each in own if not each.measurement.disturbance] for own in repeats]
+        return self._noise_of(steady) or self._noise_of(repeats)
+
+    def _noise_of(self, repeats: Sequence[Sequence[Launch]]) -> Noise | None:
+        return noise_of_repeats(_paces(tuple(own), self.question.goal) for own in repeats if len(own) > 1)
+
+    def slowing(self, launch: Launch, other: Candidate) -> float | None:
+        """How much slower `other` ran in this launch's sitting than in the search. None if it did not run."""
+        own, sitting = [each.launch for each in self.usable[other]], sittings(self.launches)
+        together = [position for position, each in enumerate(own) if sitting[each] == sitting[launch]]
+        if not together or together[0] == 0:
+            return 1.0 if together else None
+        paces = _paces(tuple(own), self.question.goal)
+        return math.exp(paces[0] - fmean(paces[position] for position in together))
 
     def pooled(self, launches: Sequence[Launch]) -> Pooled:
         """Of launches of one candidate."""
@@ -188,7 +204,7 @@ def merged_runs(launches: Sequence[Launch]) -> list[LoadRun]:
         LoadRun(
             load,
             tuple(sample for run in own for sample in run.samples),
-            overloaded=2 * sum(run.overloaded for run in own) >= len(own),
+            overloaded=2 * sum(run.overloaded for run in own) > len(own),
         )
         for load, own in runs.items()
     ]
@@ -196,10 +212,12 @@ def merged_runs(launches: Sequence[Launch]) -> list[LoadRun]:
 
 # Launches never change, so what follows from some of them alone is kept from one evidence to the next.
 @lru_cache(maxsize=1024)
-def _pace(launch: Launch, goal: Goal) -> float:
-    runs = launch.measurement.runs
-    by_goodput = goal.objective == "goodput" and copes(runs, goal)
-    return log_pace(runs) + (within_limits(runs, goal).log_value if by_goodput else 0.0)
+def _paces(launches: tuple[Launch, ...], goal: Goal) -> list[float]:
+    runs = [launch.measurement.runs for launch in launches]
+    paces = log_paces(runs)
+    if goal.objective != "goodput" or not copes(merged_runs(launches), goal):
+        return paces
+    return [pace + within_limits(own, goal).log_value for pace, own in zip(paces, runs, strict=True)]
 
 
 @lru_cache(maxsize=1024)

@@ -37,3 +37,13 @@ def is_pair(one: Launch, other: Launch) -> bool:
     first, second = sorted((one, other), key=lambda launch: launch.measurement.began_at)
     together = one.stage == other.stage and one.place == other.place
     return together and is_soon_after(first, second.measurement.began_at)
+
+
+def sittings(launches: Iterable[Launch]) -> dict[Launch, int]:
+    """A number for each launch, which changes where the study was left for long."""
+    numbers: dict[Launch, int] = {}
+    number = 0
+    for launch in sorted(launches, key=lambda launch: launch.measurement.began_at):
+        number += not any(is_soon_after(each, launch.measurement.began_at) for each in reversed(numbers))
+        numbers[launch] = number
+    return numbers

@@ -77,9 +77,9 @@ class Standing:
         """A launch of this run that shows it to be useless to launch the candidate again."""
         own = [launch for launch in self._of_this_run if launch.candidate == candidate]
         failed = [launch for launch in own if launch.measurement.failure]
-        if len(failed) >= _MOST_ACCIDENTS or any(
-            each.measurement.blame is not Blame.ACCIDENT for each in failed
-        ):
+        # An incumbent that is still sound after a crash has had its one excuse.
+        may_recur = (Blame.ACCIDENT,) if candidate == BASELINE else set(Blame) - {Blame.BUDGET, Blame.MACHINE}
+        if len(failed) >= _MOST_ACCIDENTS or any(each.measurement.blame not in may_recur for each in failed):
             return failed[-1]
         return own[-1] if own and self.is_unverifiable(candidate) else None
 
@@ -95,14 +95,40 @@ class Standing:
             if candidate == self.winner:
                 break
             contest = self.contest(candidate)
-            if contest.is_ruled_out or (self.winner and not _are_different_drafters(candidate, self.winner)):
+            if contest.is_ruled_out or self._trailed_the_winner(candidate):
                 continue
             promising = contest.advantage.value > WORTHWHILE_GAIN or contest.coping == (True, False)
-            if self.setback(candidate) or not contest.could_settle(max(self.pairs_left, 1)):
+            if self.setback(candidate) or not self._is_worth_a_pair(contest):
                 no_gain_is_possible = False
             elif no_gain_is_possible or promising:
                 return candidate
         return None
+
+    def _trailed_the_winner(self, candidate: Candidate) -> bool:
+        """Another length of the winner's drafter, which leads only since the winner's luck has worn off."""
+        winner = self.winner
+        if (
+            winner is None
+            or not (winner.drafter and candidate.drafter)
+            or _are_different_drafters(candidate, winner)
+        ):
+            return False
+        own, theirs = (self.evidence.search_gain(each, BASELINE).value for each in (candidate, winner))
+        return own <= theirs or self.evidence.search[candidate].status == "pruned"
+
+    def _is_worth_a_pair(self, contest: Contest) -> bool:
+        # The user was told that running the command again adds evidence.
+        is_new_run = self.pairs_left == MOST_PAIRS and not contest.prompts_limit_it
+        return is_new_run or contest.could_settle(max(self.pairs_left, 1))
+
+    def _lacks_evidence(self, answer: Candidate) -> bool:
+        """Its speed-up is reported and its output vouched for. A check that failed gets a try each run."""
+        evidence = self.evidence
+        if answer == BASELINE or not evidence.pairs(answer, BASELINE):
+            return answer != BASELINE
+        probed = any(launch.measurement.probe_scores for launch in evidence.fresh(BASELINE))
+        is_whole = evidence.is_checked(answer) and (probed or not evidence.question.all_greedy)
+        return not is_whole and self.pairs_left == MOST_PAIRS
 
     def _close_rival(self, lead: Candidate) -> Candidate | None:
         scores = self.evidence.scores
@@ -120,11 +146,9 @@ class Standing:
         """Who should be launched in the next round, best first. Empty when no round would help."""
         current, lead = self.evidence.current, self.nominee or self.winner
         wanted: set[Candidate] = set()
-        if lead is None:
-            # An incumbent's own speed-up is reported, so it needs fresh launches too.
-            if current != BASELINE and not self.evidence.pairs(current, BASELINE):
-                wanted = {current, BASELINE}
-        else:
+        if self.nominee is None and self._lacks_evidence(lead or current):
+            wanted = {lead or current, BASELINE}
+        if lead:
             rival = self._close_rival(lead)
             for candidate in filter(None, [lead, rival]):
                 others = {current, BASELINE} - {candidate}

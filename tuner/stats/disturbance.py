@@ -89,7 +89,7 @@ def _spliced(run: LoadRun, other: LoadRun) -> LoadRun:
 def settle(takes: Sequence[LoadRun], *, may_retake: bool = True) -> LoadRun | None:
     """The take of a load to keep, or None if it should be measured again."""
     *earlier, run = takes
-    # Where stalls are frequent no take is free of them. Under arrivals, one also delays the requests after it.
+    # Where stalls are frequent no take is free of them. Under arrivals, one delays later requests too.
     if run.load.concurrency and not run.disturbance and _new_stall(run, takes):
         usable = sorted((take for take in takes if not take.disturbance), key=lambda take: len(take.samples))
         run = reduce(_spliced, usable)

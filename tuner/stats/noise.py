@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from scipy.special import chdtri
 
-from spectune.stats.estimate import t_quantile
+from spectune.stats.estimate import Estimate, t_quantile
 
 #: The most pairs of launches that one run makes.
 MOST_PAIRS = 8
@@ -35,6 +35,10 @@ def _scatter(groups: Iterable[Sequence[float]], scale: float) -> Noise | None:
     return Noise(scale * math.sqrt(squares / degrees), degrees) if degrees else None
 
 
+def _own_scatter(gains: Sequence[Estimate]) -> Noise | None:
+    return _scatter([[gain.log_value for gain in gains]], 1) if len(gains) >= _FEWEST_TO_SCATTER else None
+
+
 def noise_of_repeats(log_paces: Iterable[Sequence[float]]) -> Noise | None:
     """From each config's separate launches. None until some config has had two."""
     return _scatter(log_paces, math.sqrt(2))
@@ -45,19 +49,24 @@ def level_after(pairs: int) -> float:
     return 1 - (1 - _LEVEL_OF_A_LOOK) * min(1.0, MOST_PAIRS / pairs) ** 2
 
 
-def noise_of_pairs(log_gains: Sequence[float], repeats: Noise) -> Noise:
+def noise_of_pairs(gains: Sequence[Estimate], repeats: Noise) -> Noise:
     """Repeats also hold the drift and the differences between GPUs that a pair cancels.
 
     The pairs' own scatter is free of those, but has fewer degrees of freedom. So the tighter one counts.
     """
-    own = _scatter([log_gains], 1) if len(log_gains) >= _FEWEST_TO_SCATTER else None
-    return min(repeats, own or repeats, key=lambda noise: noise.margin(_LEVEL_OF_A_LOOK))
+    own = _own_scatter(gains)
+    if own is None:
+        return repeats
+    # Pairs that scatter this much more have a noise that the repeats do not show.
+    if own.deviation > 2 * math.hypot(repeats.deviation, max(gain.error for gain in gains)):
+        return own
+    return min(repeats, own, key=lambda noise: noise.margin(_LEVEL_OF_A_LOOK))
 
 
-def least_margin(log_gains: Sequence[float], repeats: Noise, pairs: int) -> float:
+def least_margin(gains: Sequence[Estimate], repeats: Noise, pairs: int) -> float:
     """The narrowest that the noise's margin could plausibly be after this many pairs."""
     # After a pair or two the noise may be overrated many times over.
-    own = _scatter([log_gains], 1) if len(log_gains) >= _FEWEST_TO_SCATTER else None
+    own = _own_scatter(gains)
     if own is None:
         return 0.0
     lowest = min(

@@ -6,7 +6,6 @@ A few requests give the prefill and the step time. Tokens per step vary with the
 tell them than were timed, that figure takes the place of the timed replies' own.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
@@ -110,18 +109,6 @@ def mean_tokens_per_step(run: LoadRun, pooled: Pooled) -> float:
 def step_time_ms(run: LoadRun) -> float:
     """A decode step as requests see it, with its share of the waits for other requests' prefills."""
     return sum(s.e2e_ms - s.ttft_ms for s in run.samples) / max(sum(steps_of(run)), 1)
-
-
-def log_pace(runs: Sequence[LoadRun]) -> float:
-    """How fast a launch ran, in steps, so that launches on different prompts can be compared."""
-
-    def at_load(run: LoadRun) -> float:
-        # Under arrivals the queue magnifies a slow step, and a reply of one token has no step.
-        if run.load.concurrency and (step := step_time_ms(run)) > 0:
-            return -math.log(step)
-        return math.log((sum(steps_of(run)) + len(run.samples)) / sum(s.e2e_ms for s in run.samples))
-
-    return fmean(list(map(at_load, runs)), [run.load.weight for run in runs])
 
 
 def throughput(run: LoadRun, pooled: Pooled | None = None) -> float:
