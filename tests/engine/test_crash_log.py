@@ -34,7 +34,7 @@ def read(lines):
 
 
 def reason_for(failure, candidate=BASELINE):
-    return " ".join(judge(Launch(0, "search", candidate, Measurement(failure=failure)), []).reason.split())
+    return " ".join(judge(Launch(0, "search", candidate, Measurement(failure=failure))).reason.split())
 
 
 @pytest.mark.parametrize("name", CRASHES)

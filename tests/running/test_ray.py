@@ -89,8 +89,8 @@ def test_a_node_killed_mid_trial_costs_one_trial(study, cluster):
     result = study.result
     assert (result.confirmed, result.speculative_config["method"]) == (True, "ngram")
     assert "(raylet)" not in (study.root / "output.txt").read_text()
-    # Four launches make this study, so just one was made again.
-    assert sorted(map(gpu_of, study.launches)) == [SECOND_GPU, *[HEAD_GPU] * 4]
+    assert sorted(map(gpu_of, study.launches)) == [SECOND_GPU, *[HEAD_GPU] * (result.launches - 1)]
+    assert [trial.cause for trial in result.trials if trial.cause] == ["node_lost"]
     lost = next(launch for launch in study.launches if gpu_of(launch) == SECOND_GPU)
     assert any(f"pid={lost['pid']})" in log.read_text() for log in (study.out / "logs").iterdir())
     assert not study.living_servers()

@@ -1,5 +1,6 @@
 import contextlib
 import itertools
+import json
 import os
 import shutil
 import signal
@@ -14,6 +15,7 @@ import sqlalchemy as sa
 from spectune.storage.database import open_engine, open_optuna_storage
 from spectune.storage.errors import StorageError
 from tests.stand_in.scenario import Behaviour
+from tests.storage.round_trip import check_round_trip
 from tests.studies import wait_until
 
 pytestmark = pytest.mark.services
@@ -71,6 +73,10 @@ def url(sockets):
     return address(sockets, name)
 
 
+def test_a_launch_is_read_back_as_it_was_stored(url):
+    check_round_trip(url)
+
+
 def test_two_folders_share_a_database_and_each_resumes_its_own_study(study, url):
     study.set_scenario(Behaviour("ngram", slowdown=1000))
     process = study.start("--storage", url)
@@ -83,13 +89,14 @@ def test_two_folders_share_a_database_and_each_resumes_its_own_study(study, url)
     study.set_scenario(Behaviour("ngram", acceptance=0.1, draft_cost=1))
     other = study.run("--storage", url, "--out", study.root / "other", "--json")
     assert '"speculative_config": null' in other.stdout
-    assert len(study.launches) == 2 + 2
+    other_launches = json.loads(other.stdout)["launches"]
+    assert len(study.launches) == 2 + other_launches
 
     study.set_scenario(Behaviour("ngram", acceptance=0.95, draft_cost=0))
     resumed = study.run("--storage", url)
     assert "Resuming after 1 finished" in resumed.stderr
     assert (study.result.confirmed, study.result.speculative_config["method"]) == (True, "ngram")
-    assert len(study.launches) == 2 + 2 + 3
+    assert len(study.launches) == 2 + other_launches + study.result.launches - 1
     assert len(open_optuna_storage(url).get_all_studies()) == 2
     assert not list(study.root.rglob("study.db"))
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import combinations
 from statistics import fmean
 
 from spectune.core.candidate import BASELINE, Candidate
@@ -15,6 +16,7 @@ from spectune.core.measurement import LoadRun
 from spectune.decide.judging import Judged, judge
 from spectune.decide.question import Question
 from spectune.decide.rounds import is_pair, sittings
+from spectune.decide.scores import fitted
 from spectune.stats.acceptance import Pooled, pool
 from spectune.stats.estimate import Estimate
 from spectune.stats.limits import copes, limit_factor, within_limits
@@ -168,18 +170,11 @@ class Evidence:
         ceiling = max(log for c, log in logs.items() if self.search[c].status != "pruned") + math.log(
             LOSING_RATIO
         )
-        for candidate in sorted(logs.keys() - {BASELINE}, key=lambda c: (c != self.current, c.key)):
-            anchor = BASELINE if candidate == self.current else self.current
-            first = (
-                min(logs[candidate], ceiling)
-                if self.search[candidate].status == "pruned"
-                else logs[candidate]
-            )
-            fresh = [each.log_value + logs[anchor] for each in self.gains(self.pairs(candidate, anchor))]
-            logs[candidate] = (first + sum(fresh)) / (1 + len(fresh))
-        return {
-            c: math.exp(log) * limit_factor(self._all_runs[c], self.question.goal) for c, log in logs.items()
-        }
+        logs = {c: min(log, ceiling) if self.search[c].status == "pruned" else log for c, log in logs.items()}
+        met = combinations([candidate for candidate in logs if self.fresh(candidate)], 2)
+        logs |= fitted(logs, [(*two, each.log_value) for two in met for each in self.gains(self.pairs(*two))])
+        goal = self.question.goal
+        return {c: math.exp(log) * limit_factor(self._all_runs[c], goal) for c, log in logs.items()}
 
     @cached_property
     def _all_runs(self) -> dict[Candidate, list[LoadRun]]:
