@@ -11,7 +11,7 @@ from statistics import fmean
 from spectune.core.candidate import BASELINE, Candidate
 from spectune.core.causes import Blame
 from spectune.core.goal import Goal
-from spectune.core.launch import SEARCH_STAGE, Launch
+from spectune.core.launch import Launch
 from spectune.core.measurement import LoadRun
 from spectune.decide.judging import Judged, judge
 from spectune.decide.question import Question
@@ -42,10 +42,8 @@ class Evidence:
 
     @cached_property
     def _judged_alone(self) -> list[Judged]:
-        timed = (
-            each for each in self.launches if each.candidate == BASELINE and not each.measurement.failure
-        )
-        baselines = {each.stage: each for each in timed}
+        timed = (each for each in self.launches if each.measurement.failure is None)
+        baselines = {each.stage: each for each in timed if each.candidate == BASELINE}
         judged = []
         for launch in self.launches:
             if launch.measurement.blame is Blame.BUDGET:
@@ -94,14 +92,14 @@ class Evidence:
     @cached_property
     def search(self) -> dict[Candidate, Judged]:
         """Each candidate's launch in the search: its last, since one that was lost is made again."""
-        return {each.candidate: each for each in self.judged if each.launch.stage == SEARCH_STAGE}
+        return {each.candidate: each for each in self.judged if not each.launch.is_fresh}
 
     @cached_property
     def usable(self) -> dict[Candidate, list[Judged]]:
         """The launches of each sound candidate, the search's first."""
         usable = {candidate: [each] for candidate, each in self.search.items() if each.usable}
         for each in self.judged:
-            if each.usable and each.launch.stage != SEARCH_STAGE and each.candidate in usable:
+            if each.usable and each.launch.is_fresh and each.candidate in usable:
                 usable[each.candidate].append(each)
         return usable
 
@@ -113,9 +111,8 @@ class Evidence:
         theirs = {launch.stage: launch for launch in self.fresh(other)}
         met = ((launch, theirs[launch.stage]) for launch in self.fresh(own) if launch.stage in theirs)
         pairs = tuple(pair for pair in met if is_pair(*pair))
-        return (
-            tuple(pair for pair in pairs if not any(each.measurement.disturbance for each in pair)) or pairs
-        )
+        steady = tuple(pair for pair in pairs if not any(each.measurement.disturbance for each in pair))
+        return steady or pairs
 
     def is_checked(self, candidate: Candidate) -> bool:
         """Whether its output passed, and in a fresh launch once it has had one."""
@@ -154,8 +151,10 @@ class Evidence:
 
     def gains(self, pairs: Sequence[Pair]) -> list[Estimate]:
         """In speed, with each side's tokens per step taken from all of its launches among the pairs."""
-        sides = [self.question.pools_acceptance(launch.candidate) for launch in pairs[0]] if pairs else []
-        return _gains(tuple(pairs), self.question.goal, *sides) if pairs else []
+        if not pairs:
+            return []
+        may_pool = (self.question.pools_acceptance(launch.candidate) for launch in pairs[0])
+        return _gains(tuple(pairs), self.question.goal, *may_pool)
 
     def search_gain(self, own: Candidate, other: Candidate) -> Estimate:
         return self.gains([(self.search[own].launch, self.search[other].launch)])[0]
@@ -167,10 +166,9 @@ class Evidence:
             return {}
         logs = {candidate: self.search_gain(candidate, BASELINE).log_value for candidate in self.usable}
         # A pruned launch lost on equal prompts, so easy prompts must not put it above the one that beat it.
-        ceiling = max(log for c, log in logs.items() if self.search[c].status != "pruned") + math.log(
-            LOSING_RATIO
-        )
-        logs = {c: min(log, ceiling) if self.search[c].status == "pruned" else log for c, log in logs.items()}
+        pruned = {candidate for candidate in logs if self.search[candidate].status == "pruned"}
+        ceiling = max(logs[candidate] for candidate in logs.keys() - pruned) + math.log(LOSING_RATIO)
+        logs |= {candidate: min(logs[candidate], ceiling) for candidate in pruned}
         met = combinations([candidate for candidate in logs if self.fresh(candidate)], 2)
         logs |= fitted(logs, [(*two, each.log_value) for two in met for each in self.gains(self.pairs(*two))])
         goal = self.question.goal

@@ -51,7 +51,9 @@ def plan_as_lines(plan: Plan) -> list[str]:
     loads = " and ".join(load.label for load in plan.loads)
     conversations = count(len(profile.conversations), "conversation")
     low, high = launch_range(plan)
-    launches = f"{low if low == high else f'{low} to {high}'}, with baseline and confirmation"
+    launches = (
+        f"{low if low == high else f'{low} to {high}'}, with the baseline and one round of confirmation"
+    )
     sections = {
         "Drafters": [_describe(drafter) for drafter in plan.space.drafters] or ["none"],
         "Left out": [

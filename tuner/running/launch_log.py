@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from spectune.core.candidate import BASELINE
 from spectune.core.causes import Blame
 from spectune.core.launch import Launch
 from spectune.planning.plan import Plan
@@ -61,17 +62,11 @@ class LaunchLog:
 
 
 def _is_redone(launch: Launch, stored: Sequence[Launch], retry_failed: bool) -> bool:
-    measurement = launch.measurement
-    if measurement.failure:
-        # What stopped the baseline may have stopped the launches beside it, and the user will have mended it.
-        has_baseline = any(not other.candidate.drafter and not other.measurement.failure for other in stored)
-        return (
-            retry_failed
-            or not has_baseline
-            or not launch.candidate.drafter
-            or not measurement.failure.blame.is_candidates
-        )
-    return False
+    if (blame := launch.measurement.blame) is None:
+        return False
+    # What stopped the baseline may have stopped the launches beside it, and the user will have mended it.
+    has_baseline = any(other.candidate == BASELINE and not other.measurement.failure for other in stored)
+    return retry_failed or not has_baseline or launch.candidate == BASELINE or not blame.is_candidates
 
 
 def _differences(earlier: Mapping[str, Any], now: Mapping[str, Any], within: str = "") -> list[str]:
