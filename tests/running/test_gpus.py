@@ -27,6 +27,16 @@ def test_trials_run_side_by_side_on_free_groups_and_a_pair_shares_its_gpus(study
     assert (result.confirmed, result.machine.platform, result.machine.gpus_per_server) == (True, "rocm", 2)
 
 
+def test_a_slower_gpu_does_not_hide_a_gain(study):
+    study.env["PATH"] = Machine([FakeGpu()] * 2).install(study.root / "bin")
+    study.set_scenario(
+        Behaviour("ngram", acceptance=0.95, draft_cost=0.3), gpu_slowdowns=[1.0, 1.9], step_ms=4
+    )
+    result = study.optimize("--concurrency", "2")
+    assert result.trials[1].speedup.value < 1.2
+    assert (result.outcome, result.speedup.value > 1.4) == ("gain", True)
+
+
 def test_a_gpu_gets_a_low_and_a_high_load(study):
     study.env["PATH"] = Machine().install(study.root / "bin")
     assert json.loads(study.run("--json", verb="plan").stdout)["loads"] == ["1 stream", "32 streams"]

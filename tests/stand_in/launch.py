@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import random
 import re
 import sys
 from dataclasses import dataclass
@@ -70,12 +69,11 @@ class Launch:
 
     @cached_property
     def slowdown(self) -> float:
-        """What this launch's GPUs and its luck multiply its times by."""
+        """What this launch's GPUs multiply its times by."""
         scenario = self.scenario
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
         own = [factor for index, factor in enumerate(scenario.gpu_slowdowns) if str(index) in visible]
-        draws = random.Random(json.dumps([scenario.seed, self.speculative, self.number], sort_keys=True))
-        return max(own, default=1.0) * draws.lognormvariate(0, scenario.launch_noise)
+        return max(own, default=1.0)
 
     def length_at(self, running: int) -> int:
         """K for a step of this many requests. A gap in the schedule inherits the range before it."""

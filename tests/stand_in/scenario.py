@@ -118,10 +118,6 @@ class Scenario:
     capacity: int = 256
     #: Multiplies every time on that GPU, by its index in CUDA_VISIBLE_DEVICES. A group runs at its slowest.
     gpu_slowdowns: Sequence[float] = ()
-    #: The standard deviation of the logarithm of a factor that is drawn for each launch, likewise.
-    launch_noise: float = 0.0
-    #: With the speculative config and how often it has been launched, this fixes that draw.
-    seed: int = 0
     start_delay_s: float = 0.0
     #: A path that ends in build/lock_MODULE.
     aiter_lock: str | None = None
