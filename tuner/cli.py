@@ -84,6 +84,13 @@ def _tune(
     start_timeout: Annotated[str | None, _option("TIME", "For a server to start. [default: 90m]")] = None,
     stall_timeout: Annotated[str | None, _option("TIME", "For a silent stream. [default: 5m]")] = None,
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Forget earlier failures.")] = False,
+    env: Annotated[list[str] | None, _option("NAME", "Export this variable too. Repeatable.")] = None,
+    greedy_only: Annotated[
+        bool, typer.Option("--greedy-only", help="No client samples, so sampled output may be wrong.")
+    ] = False,
+    keep_evidence: Annotated[
+        bool, typer.Option("--keep-evidence", help="Save one bad prompt and reply for each rejection.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     given = {name: value for name, value in context.params.items() if name != "as_json"}

@@ -57,6 +57,9 @@ class Options(BaseModel):
     start_timeout: Seconds = 5400.0
     stall_timeout: Seconds = 300.0
     retry_failed: bool = False
+    env: Texts = ()
+    greedy_only: bool = False
+    keep_evidence: bool = False
 
     @property
     def folder(self) -> Path:
