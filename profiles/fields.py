@@ -29,6 +29,8 @@ PROMPT_FIELDS = (
     "input",
     "text",
 )
+#: Read only when a record has none of those: it is also the name of a date, a payload or a list of records.
+LAST_RESORT_FIELD = "data"
 #: Batch files and gateway logs keep the request inside one of these.
 ENVELOPE_FIELDS = ("request", "request_body", "body", "extra_body")
 REQUEST_FIELDS = frozenset(PROMPT_FIELDS + ENVELOPE_FIELDS)
@@ -57,7 +59,7 @@ def named_fields(record: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def no_prompt_error(names: Iterable[str]) -> ProfileError:
-    where = f"a field or column named one of: {', '.join(PROMPT_FIELDS)}."
+    where = f"a field or column named one of: {', '.join(PROMPT_FIELDS)}, {LAST_RESORT_FIELD}."
     if not TRACE_FIELDS.isdisjoint(names):
         return ProfileError(
             "this looks like a trace of request lengths that holds no text. Speculation depends on the text, "

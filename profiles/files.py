@@ -13,6 +13,7 @@ from spectune.profiles.fields import MAX_RECORD_SIZE, TOO_LARGE
 from spectune.profiles.json_stream import json_records
 from spectune.profiles.notes import Notes
 from spectune.profiles.profile import ProfileError
+from spectune.profiles.server_log import IS_A_LOG, is_log_line, unless_a_log
 from spectune.profiles.tables import (
     HEADER_WITHIN_LINES,
     delimited_records,
@@ -23,8 +24,6 @@ from spectune.profiles.tables import (
 
 _PIECE_SIZE = 1 << 16
 _STARTS_AS_JSON = re.compile(r"""\s*(?:\{\s*(?:["']|$)|\[\s*(?:["{\[]|$))""")
-#: A time, and later a request: vLLM's own log, or JSON behind a logger's prefix.
-_LOGGED_REQUEST = re.compile(r""".{0,80}\d\d:\d\d:\d\d.*\b(?:messages|prompt)["']?: ?["'\[]""")
 _NOT_TEXT = (
     "not UTF-8 text. Save the file as UTF-8 (in Excel, as 'CSV UTF-8'). "
     "spectune reads JSONL, JSON, CSV, TSV, text and Parquet, gzipped or not."
@@ -72,6 +71,8 @@ def _text_records(pieces: Iterator[str], suffix: str, notes: Notes) -> Iterator[
         return
     pieces = chain(("\n" for _ in range(blank_lines)), [first], pieces)
     if suffix in (".json", ".jsonl", ".ndjson") or _STARTS_AS_JSON.match(first):
+        if first.lstrip()[0] not in '{["' and is_log_line(first):
+            raise ProfileError(f"line {blank_lines + 1}: {IS_A_LOG}")
         yield from json_records(pieces)
         return
     lines = _lines(pieces)
@@ -83,10 +84,8 @@ def _text_records(pieces: Iterator[str], suffix: str, notes: Notes) -> Iterator[
 
 
 def _plain_records(lines: Iterator[str], notes: Notes) -> Iterator[tuple[str, str]]:
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(unless_a_log(lines, notes), 1):
         place = f"line {number}"
-        if _LOGGED_REQUEST.match(line):
-            raise ProfileError(f"{place}: this looks like a server's log. Save its requests as JSONL.")
         if is_code_fence(line):
             notes.count("Markdown fences, skipped", place)
         elif line.strip():

@@ -4,6 +4,8 @@ from collections import deque
 from typing import Any
 
 from spectune.profiles.fields import encode, field_name, named_fields, unpack
+from spectune.profiles.notes import Notes
+from spectune.profiles.parts import Content, holds_parts, read_parts, text_of_part
 from spectune.profiles.profile import ProfileError
 
 Message = dict[str, Any]
@@ -16,15 +18,17 @@ _ROLES = {
     "function_call": "assistant",
     **dict.fromkeys(("tool", "function", "observation", "function_response"), "tool"),
 }
-_KEPT_AS_IS = ("name", "reasoning", "reasoning_content")
+_KEPT_AS_IS = ("name", "reasoning", "reasoning_content", "tool_call_id")
+_CONTENT_FIELDS = ("content", "value", "parts", "refusal")
+_READ_FIELDS = {"role", "from", "tool_calls", "function_call", *_CONTENT_FIELDS, *_KEPT_AS_IS}
 
 
-def read_messages(turns: list[Any]) -> list[Message]:
+def read_messages(turns: list[Any], place: str, notes: Notes) -> list[Message]:
     messages = []
     unanswered_calls: deque[str] = deque()
     for number, turn in enumerate(turns, 1):
         try:
-            message = _message(turn, number)
+            message = _message(turn, number, place, notes)
         except ProfileError as error:
             raise ProfileError(f"message {number}: {error}") from None
         if message["role"] == "assistant":
@@ -40,7 +44,7 @@ def text_of(message: Any) -> str:
     """What a message says, with its tool calls, and a marker for each image or sound."""
     content = message["content"]
     if not isinstance(content, str):
-        content = "\n".join(str(part.get("text", f"[{part['type']}]")) for part in content)
+        content = "\n".join(map(text_of_part, content))
     calls = (call["function"] for call in message.get("tool_calls", ()))
     return content + "".join(f"{call['name']}({call['arguments']})" for call in calls)
 
@@ -49,49 +53,56 @@ def is_reply(fields: dict[str, Any]) -> bool:
     return _ROLES.get(_speaker(fields)) == "assistant"
 
 
+def is_message(item: Any) -> bool:
+    fields = named_fields(item) if isinstance(item, dict) else {}
+    return bool(_speaker(fields)) and any(name in fields for name in _CONTENT_FIELDS)
+
+
 def _speaker(fields: dict[str, Any]) -> str:
     speaker = fields.get("role", fields.get("from"))
     return field_name(speaker) if isinstance(speaker, str) else ""
 
 
-def _message(turn: Any, number: int) -> Message:
+def _message(turn: Any, number: int, place: str, notes: Notes) -> Message:
     if not isinstance(turn, dict):
         raise ProfileError("should be an object with `role` and `content`, or `from` and `value`.")
     fields = named_fields(turn)
     speaker = _speaker(fields)
     if speaker not in _ROLES:
         raise ProfileError("the role is missing or unknown. Use system, user, assistant or tool.")
-    content = fields.get("content", fields.get("value"))
+    role = _ROLES[speaker]
+    filled = (fields[name] for name in _CONTENT_FIELDS if fields.get(name))
+    raw = next(filled, fields.get("content", fields.get("value")))
     calls = fields.get("tool_calls") or fields.get("function_call")
     if speaker == "function_call":
-        content, calls = "", content
-    if content is None and _ROLES[speaker] == "user":
+        raw, calls = "", raw
+    if raw is None and (role == "user" or fields.get("text") or fields.get("message")):
         raise ProfileError("has no text. Put it in `content` or `value`.")
+    notes.unused(name for name in fields if name not in _READ_FIELDS and fields[name])
 
-    message = {"role": _ROLES[speaker], "content": _content(content, _ROLES[speaker])}
-    message |= {name: fields[name] for name in (*_KEPT_AS_IS, "tool_call_id") if fields.get(name)}
-    if calls:
-        calls = unpack(calls, "the tool call")
-        calls = calls if isinstance(calls, list) else [calls]
+    content = _content(raw, role, place, notes)
+    message = {"role": role, "content": content.sent or ""}
+    message |= {name: fields[name] for name in _KEPT_AS_IS if fields.get(name)}
+    if content.reasoning:
+        stated = str(message.get("reasoning") or message.pop("reasoning_content", ""))
+        message["reasoning"] = "\n".join(dict.fromkeys(filter(None, [stated, *content.reasoning])))
+    if calls or content.tool_calls:
+        calls = unpack(calls or [], "the tool call")
+        calls = [*(calls if isinstance(calls, list) else [calls]), *content.tool_calls]
         message["tool_calls"] = [
             _tool_call(call, _call_id(number, index)) for index, call in enumerate(calls)
         ]
     return message
 
 
-def _content(content: Any, role: str) -> str | list[Any]:
-    if content is None or isinstance(content, str):
-        return content or ""
-    if isinstance(content, list) and all(isinstance(part, dict) and "type" in part for part in content):
-        if any(part["type"] in ("tool_use", "tool_result") for part in content):
-            raise ProfileError(
-                "vLLM's chat endpoint refuses Anthropic's tool_use and tool_result parts. "
-                "Convert them to OpenAI's `tool_calls` and tool messages."
-            )
-        return content or ""
-    if role == "tool":
-        return encode(content).decode()
-    raise ProfileError("the content should be text, or a list of parts that each have a `type`.")
+def _content(raw: Any, role: str, place: str, notes: Notes) -> Content:
+    if raw is None or isinstance(raw, str) or raw == []:
+        return Content(raw or "")
+    if role == "tool" and not holds_parts(raw):
+        return Content(encode(raw).decode())
+    if not isinstance(raw, list | dict):
+        raise ProfileError("the content should be text, or a list of parts.")
+    return read_parts(raw if isinstance(raw, list) else [raw], role, place, notes)
 
 
 def _tool_call(call: Any, default_id: str) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 _PLACES_SHOWN = 3
 _FIELDS_SHOWN = 20
 #: Anything else in the place of a name could be prompt text.
-_FIELD_NAME = re.compile(r"\w{1,30}", re.ASCII)
+FIELD_NAME = re.compile(r"\w{1,30}", re.ASCII)
 
 
 class Notes:
@@ -25,7 +25,7 @@ class Notes:
 
     def unused(self, fields: Iterable[str]) -> None:
         for name in fields:
-            if len(self._unused_fields) < _FIELDS_SHOWN and _FIELD_NAME.fullmatch(name):
+            if len(self._unused_fields) < _FIELDS_SHOWN and FIELD_NAME.fullmatch(name):
                 self._unused_fields.add(name)
 
     def lines(self) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from spectune.profiles.fields import (
     ENVELOPE_FIELDS,
+    LAST_RESORT_FIELD,
     MAX_RECORD_SIZE,
     MISSING,
     PROMPT_FIELDS,
@@ -20,10 +21,11 @@ from spectune.profiles.fields import (
     unpack,
 )
 from spectune.profiles.files import read_records
-from spectune.profiles.messages import Message, is_reply, read_messages, text_of
+from spectune.profiles.messages import Message, is_message, is_reply, read_messages, text_of
 from spectune.profiles.notes import Notes
 from spectune.profiles.params import PARAM_FIELDS, encode_params
 from spectune.profiles.profile import ProfileError
+from spectune.profiles.server_log import IS_A_LOG, is_log_record
 
 _LIST_FIELDS = ("messages", "conversations", "conversation", "turns")
 _SYSTEM_FIELDS = ("system", "system_prompt", "system_message")
@@ -84,6 +86,8 @@ def _wrapped_records(document: dict[str, Any], name: str) -> list[Any]:
     items, columns = document[name], document.get("columns")
     if name == "data" and "id" in document and all(isinstance(item, str) for item in items):
         return [{"turns": items}]  # UltraChat, where every second item is a reply.
+    if items and all(is_message(item) and REQUEST_FIELDS.isdisjoint(item) for item in items):
+        return [{"messages": items}]
     if isinstance(columns, list):  # pandas' orient="split"
         items = [
             dict(zip(map(str, columns), item, strict=False)) if isinstance(item, list) else item
@@ -107,6 +111,8 @@ def _records(place: str, raw: Any, notes: Notes) -> Iterator[Record]:
         notes.count("Requests for endpoints that generate no text, skipped", place)
         return
     name = _open_messages(_prompt_field(fields), fields)
+    if name == LAST_RESORT_FIELD:
+        notes.count(f"Records with no other prompt field, read from `{name}`", place)
     if name == "text" and is_reply(fields):
         raise ProfileError("this is a reply, not a request. Put each conversation in one `messages` list.")
     if name == "input" and "instructions" in fields and not fields.get("system"):  # OpenAI's Responses API
@@ -119,7 +125,7 @@ def _records(place: str, raw: Any, notes: Notes) -> Iterator[Record]:
     )
 
     for messages in prompts:
-        messages = _with_system_prompt(messages, fields)
+        messages = _with_system_prompt(messages, fields, place, notes)
         lengths = _request_lengths(messages)
         if not lengths:
             notes.count("Records with an empty prompt, skipped", place)
@@ -141,6 +147,8 @@ def _records(place: str, raw: Any, notes: Notes) -> Iterator[Record]:
 
 
 def _open_envelopes(fields: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(fields.get(LAST_RESORT_FIELD), dict) and REQUEST_FIELDS.isdisjoint(fields):
+        fields |= named_fields(fields.pop(LAST_RESORT_FIELD))
     for name in ENVELOPE_FIELDS:
         inner = fields.get(name)
         if isinstance(inner, str) and inner.lstrip().startswith("{"):
@@ -164,6 +172,10 @@ def _is_for_other_endpoint(fields: dict[str, Any]) -> bool:
 
 def _prompt_field(fields: dict[str, Any]) -> str:
     present = [name for name in PROMPT_FIELDS if name in fields]
+    if not present and is_log_record(fields):
+        raise ProfileError(IS_A_LOG)
+    if LAST_RESORT_FIELD in fields and all(fields[name] is None for name in present):
+        return LAST_RESORT_FIELD
     if not present:
         raise no_prompt_error(fields)
     for name in present:
@@ -206,9 +218,10 @@ def _prompts(name: str, fields: dict[str, Any], place: str, notes: Notes) -> lis
     if value and all(isinstance(item, int) for item in value):
         raise ProfileError(f"`{name}` holds token ids and no text. Decode them with the model's tokenizer.")
     if not value or not all(isinstance(item, str) for item in value):
-        return [read_messages(value)]
+        return [read_messages(value, place, notes)]
     # The Hub's copy of MT-Bench, known by its `prompt_id`, calls its turns `prompt`.
-    if name not in _LIST_FIELDS and "prompt_id" not in fields:
+    is_ultrachat = name == LAST_RESORT_FIELD and "id" in fields
+    if name not in _LIST_FIELDS and "prompt_id" not in fields and not is_ultrachat:
         return [[_user(text)] for text in value]
     if len(value) > 1:
         notes.count("Records whose later turns follow no recorded reply, so only the first is sent", place)
@@ -236,11 +249,13 @@ def _user(text: str) -> Message:
     return {"role": "user", "content": text}
 
 
-def _with_system_prompt(messages: list[Message], fields: dict[str, Any]) -> list[Message]:
+def _with_system_prompt(
+    messages: list[Message], fields: dict[str, Any], place: str, notes: Notes
+) -> list[Message]:
     system = next((fields[name] for name in _SYSTEM_FIELDS if fields.get(name) not in MISSING), None)
     if not system:
         return messages
-    opening = read_messages([{"role": "system", "content": system}])
+    opening = read_messages([{"role": "system", "content": system}], place, notes)
     return messages if messages[:1] == opening else opening + messages
 
 

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import IO, Any
 
 from spectune.profiles.fields import (
+    LAST_RESORT_FIELD,
     MAX_RECORD_SIZE,
     REQUEST_FIELDS,
     TOO_LARGE,
@@ -28,6 +29,8 @@ def is_table(top: list[str]) -> bool:
     """Excel saves tables as .txt too. A prompt such as "Question, what is this?" is no header."""
     first = next(filter(str.strip, top))
     is_plain = " " not in first.strip() or not PARAM_FIELDS.isdisjoint(_split_header(first)[1])
+    if is_plain and LAST_RESORT_FIELD in _split_header(first)[1]:
+        return True
     headers = (line for line in top if "\t" in line or (is_plain and line == first))
     return any(REQUEST_FIELDS.intersection(_split_header(line)[1]) for line in headers)
 
@@ -85,6 +88,11 @@ def _find_header(rows: list[list[str]]) -> int:
     for index, names in enumerate(rows):
         if not REQUEST_FIELDS.isdisjoint(names) and not _is_labelled_row(index, rows):
             return index
+    # The widest, because a title above the header may be the same word.
+    if headers := [names for names in rows if LAST_RESORT_FIELD in names]:
+        header = max(headers, key=lambda names: sum(map(bool, names)))
+        if not any(cell.isdigit() or cell.endswith((".", "?")) for cell in header):
+            return rows.index(header)
     raise ProfileError(f"header: {no_prompt_error(chain.from_iterable(rows))}")
 
 

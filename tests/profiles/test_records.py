@@ -5,8 +5,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from spectune.profiles.loading import load_profile
 from spectune.profiles.profile import ProfileError, Request
-from tests.profiles.prompt_files import assistant, last_texts, load, noted, prompts, seeded, user
+from tests.profiles.prompt_files import (
+    assistant,
+    last_texts,
+    load,
+    noted,
+    parquet,
+    prompts,
+    seeded,
+    user,
+    write,
+)
 
 SYSTEM = {"role": "system", "content": "Be brief."}
 TOOL = {"name": "tide", "parameters": {"type": "object", "properties": {"port": {}, "day": {}}}}
@@ -46,6 +57,20 @@ def only_request(tmp_path, record):
         {"prompt": "Hello", "entry_point": ""},
         {"prompt": "Hello", "system": "NA", "temperature": r"\N", "output_tokens": 0},
         {"columns": ["id", "prompt"], "data": [["a1", "Hello"]]},
+        {"Data": "Hello", "solution": "4"},
+        {"data": "Hello", "prompt": None},
+        {"data": "2027-01-02", "text": "Hello"},
+        {"data": "2027-01-02", "prompts": ["Hello"]},
+        {"data": ["Hello"]},
+        {"data": [{"data": "Hello"}]},
+        {"data": [{"role": "user", "text": "Hello"}]},
+        {"data": [user("Hello"), assistant("Hi")]},
+        {"id": 1, "data": [{"from": "human", "value": "Hello"}, {"from": "gpt", "value": "Hi"}]},
+        {"rows": [{"data": [user("Hello")]}]},
+        {"rows": [{"id": 1, "data": ["Hello", "Hi"]}]},
+        {"data": json.dumps([user("Hello")])},
+        {"data": {"messages": [user("Hello")]}},
+        {"id": 1, "data": {"question": "Hello"}},
     ],
 )
 def test_each_shape_gives_the_same_request(tmp_path, record):
@@ -89,6 +114,8 @@ def test_a_batch_request_keeps_only_what_changes_generation(tmp_path):
         ({"call_type": "aembedding", "messages": [user("x")]}, "generate no text"),
         ({"prompt": "", "text": "a reply"}, "empty prompt"),
         ({"words": "x", "items": []}, "empty prompt"),
+        ({"prompt": "", "data": "2027-01-02"}, "empty prompt"),
+        ({"data": ""}, "empty prompt"),
     ],
 )
 def test_what_is_no_prompt_is_skipped_and_counted(tmp_path, record, note):
@@ -109,6 +136,29 @@ def test_instructions_beside_an_input_are_the_system_prompt(tmp_path):
 def test_an_input_schema_is_the_tools_parameters(tmp_path):
     record = {"prompt": "a", "tools": [{"name": "tide", "input_schema": TOOL["parameters"]}]}
     assert only_request(tmp_path, record).params["tools"] == [{"type": "function", "function": TOOL}]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.jsonl", '{"data": "Hello, you", "max_tokens": 9}'),
+        ("a.csv", 'Data\n\nid,data,max_tokens\n1,"Hello, you",9\n'),
+        ("a.txt", "data\tmax_tokens\nHello, you\t9\n"),
+        ("a.parquet", parquet([{"data": "Hello, you", "max_tokens": 9}])),
+    ],
+)
+def test_a_prompt_under_data_is_read_with_its_settings_and_noted(tmp_path, name, content):
+    profile = load_profile(write(tmp_path, name, content))
+    assert profile.conversations == ((Request((user("Hello, you"),), {"max_tokens": 9}),),)
+    assert "read from `data`: 1" in noted(profile)
+
+
+def test_a_title_that_says_data_is_no_header(tmp_path):
+    assert prompts(load_profile(write(tmp_path, "a.csv", "Data,March\nid,prompt\n1,Hello\n"))) == ["Hello"]
+
+
+def test_a_field_of_a_message_that_is_not_sent_is_noted(tmp_path):
+    assert "not sent: images." in noted(load(tmp_path, [{"messages": [user("a") | {"images": ["AA=="]}]}]))
 
 
 def test_a_second_list_in_a_wrapper_is_noted(tmp_path):
@@ -218,6 +268,8 @@ def test_output_tokens_is_the_output_limit(tmp_path):
         ({"role": "assistant", "text": "a"}, "a reply, not a request"),
         ({"messages": [user([{"type": "tool_result", "content": "a"}])]}, "message 1: .* Anthropic"),
         ({"prompt": [1, 2, 3]}, "token ids"),
+        ({"data": 7}, "`data` should be text"),
+        ({"messages": [{"role": "system", "text": "a"}, user("b")]}, "message 1: has no text"),
         ({"prompt": "a", "Prompt": "b"}, "letter case"),
         ({"prompt": "a", "temperature": 7}, "`temperature`"),
         ({"prompt": "a", "max_tokens": True}, "`max_tokens`"),
