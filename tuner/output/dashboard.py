@@ -9,6 +9,7 @@ from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
 from optuna.artifacts import FileSystemArtifactStore
 
 from spectune.errors import InputError
+from spectune.output.dashboard_access import OwnerOnly
 from spectune.storage.database import open_optuna_storage, sqlite_url
 
 HOST = "127.0.0.1"
@@ -20,7 +21,12 @@ class _Server(ThreadingMixIn, WSGIServer):
     daemon_threads = True
 
 
-class _QuietHandler(WSGIRequestHandler):
+class _Handler(WSGIRequestHandler):
+    def get_environ(self) -> dict[str, Any]:
+        return super().get_environ() | {
+            "spectune.connection": (self.client_address, self.server.server_address)
+        }
+
     def log_message(self, format: str, *args: Any) -> None:
         """The page polls, so a line for each request would bury the address."""
 
@@ -39,10 +45,11 @@ def serve_dashboard(folder: Path, storage_url: str | None, port: int) -> None:
     if not storage.get_all_studies():
         raise InputError("The database holds no study yet. Start `spectune optimize`, then try again.")
     try:
-        server = _Server((HOST, port), _QuietHandler)
+        server = _Server((HOST, port), _Handler)
     except (OSError, OverflowError) as error:
         raise InputError(f"Cannot listen on port {port}: {error}. Choose another with --port.") from error
     with server, contextlib.suppress(KeyboardInterrupt):
-        server.set_app(wsgi(storage, artifact_store=FileSystemArtifactStore(folder / "artifacts")))
-        print(f"Dashboard: http://{HOST}:{server.server_port}/ (Ctrl-C stops it)", flush=True)
+        app = OwnerOnly(wsgi(storage, artifact_store=FileSystemArtifactStore(folder / "artifacts")))
+        server.set_app(app)
+        print(f"Dashboard: http://{HOST}:{server.server_port}/{app.key}/ (Ctrl-C stops it)", flush=True)
         server.serve_forever()
