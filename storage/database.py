@@ -1,6 +1,7 @@
 """Opening a study's database: Optuna's tables and ours, brought up to date."""
 
 import contextlib
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +17,8 @@ from spectune.storage.errors import StorageError
 _MIGRATION_LOCK = 0x73706563
 #: Another @ after user:password@, unless it is in a value of the query.
 _SECOND_AT = r"[\w+]+://[^:/]*:[^@]*@(?![^@]*\?[^@]*=).*@"
+_DAMAGE = re.compile(r"malformed|not a database|no such (?:table|column)")
+_RESTORE = "Restore it from a copy, or move it away to measure afresh"
 
 
 def sqlite_url(path: Path) -> str:
@@ -43,8 +46,21 @@ def _shown(url: sa.URL) -> str:
     return str(url.set(drivername=url.get_backend_name(), query={}))
 
 
+def _damaged(url: sa.URL, sign: str, remedy: str) -> StorageError:
+    return StorageError(
+        f"The database is damaged ({_shown(url)}: {sign}). {remedy}. Then run the same command again."
+    )
+
+
 def _unusable(url: sa.URL, error: BaseException) -> StorageError:
     cause = str(getattr(error, "orig", error)).partition("\n")[0]
+    if _DAMAGE.search(cause):
+        return _damaged(url, cause, _RESTORE)
+    if "disk I/O error" in cause:
+        # SQLite's words for a quota or a file-size limit as well.
+        cause += " (is the disk full, or a quota or a limit on file size reached?)"
+    elif "unable to open" in cause:
+        cause += " (is its folder read-only or full, or the open-file limit reached?)"
     return StorageError(
         f"Cannot use the database {_shown(url)}: {cause}. Mend that and run the same command again, "
         "or change --storage or --out."
@@ -62,8 +78,34 @@ def explaining_errors(url: sa.URL) -> Iterator[None]:
         ) from None
     except CommandError:
         raise StorageError(f"{_shown(url)} was written by a newer spectune. Upgrade spectune.") from None
+    except (json.JSONDecodeError, UnicodeDecodeError):
+        raise _damaged(url, "a row cannot be read", _RESTORE) from None
     except (sa.exc.SQLAlchemyError, optuna.exceptions.StorageInternalError, RuntimeError) as error:
         raise _unusable(url, error.__cause__ or error) from None
+
+
+@contextlib.contextmanager
+def reading_rows(url: sa.URL, remedy: str) -> Iterator[None]:
+    """For code that trusts what it reads, and so can fail in any way on a damaged row."""
+    try:
+        yield
+    except StorageError:
+        raise
+    except (ValueError, LookupError, TypeError, AttributeError, AssertionError) as error:
+        raise _damaged(url, f"a row gives {type(error).__name__}", remedy) from None
+
+
+def _check_file(connection: sa.Connection) -> None:
+    """Fail now, not when the first launch has ended and cannot be stored."""
+    *_, file = connection.exec_driver_sql("PRAGMA database_list").fetchall()[0]
+    # SQLite fills a last page that was cut with zeros.
+    if file and Path(file).stat().st_size % connection.exec_driver_sql("PRAGMA page_size").scalar_one():
+        raise _damaged(connection.engine.url, "its end is missing", _RESTORE)
+    if connection.exec_driver_sql("PRAGMA quick_check(1)").scalar() != "ok":
+        raise _damaged(connection.engine.url, "it fails SQLite's check", _RESTORE)
+    # Only a write shows that the file or its folder is read-only.
+    version = connection.exec_driver_sql("PRAGMA user_version").scalar()
+    connection.exec_driver_sql(f"PRAGMA user_version = {version}")
 
 
 def _wait_for_other_users(connection: sa.Connection) -> None:
@@ -85,6 +127,7 @@ def open_engine(url: str) -> sa.Engine:
             # One transaction, so that a kill or a second user cannot leave half a schema.
             if engine.dialect.name == "sqlite":
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
+                _check_file(connection)
             _wait_for_other_users(connection)
             config.attributes["connection"] = connection
             command.upgrade(config, "head")

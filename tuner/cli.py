@@ -1,7 +1,9 @@
 """The command line. Each command imports what it needs, so that `--help` is instant."""
 
+import contextlib
 import io
 import json
+import os
 import signal
 import sys
 from pathlib import Path
@@ -119,12 +121,18 @@ def _optimize(given: dict[str, Any], as_json: bool) -> None:
     try:
         result = spectune.optimize(**given)
     except KeyboardInterrupt:
-        print("Interrupted. Run the same command again to resume.", file=sys.stderr)
+        _complain("Interrupted. Run the same command again to resume.")
         raise typer.Exit(130) from None
-    if as_json:
-        print(result.model_dump_json(indent=2))
-    else:
-        print_summary(result, read_options(**given).folder, Console())
+    folder, console = read_options(**given).folder, Console()
+    try:
+        # Rich would meet a closed pipe by exiting without a word.
+        with console.capture() as summary:
+            print_summary(result, folder, console)
+        print(f"{result.model_dump_json(indent=2)}\n" if as_json else summary.get(), end="", flush=True)
+    except OSError as error:
+        _complain(f"The answer could not be printed ({error.strerror}). It is in {folder}.")
+        _discard_unwritten()
+        raise typer.Exit(0 if isinstance(error, BrokenPipeError) else 2) from None
 
 
 @app.command("profile")
@@ -179,12 +187,29 @@ def _dashboard(
     serve_dashboard(folder, storage, port)
 
 
+def _complain(message: str) -> None:
+    with contextlib.suppress(OSError):
+        print(message, file=sys.stderr)
+
+
+def _discard_unwritten() -> None:
+    """Python would try to write it once more as it exits, and change the exit status."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # Line by line, so that a failed write is raised where it can be explained.
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     try:
         with as_input_errors():
             app(prog_name="spectune")
-    except (InputError, NoAnswerError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+    except (InputError, NoAnswerError) as error:
+        _complain(f"Error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        _discard_unwritten()

@@ -16,6 +16,7 @@ from spectune.output.optuna_view import OptunaView
 from spectune.output.result import read_result
 from spectune.search_spaces.drafter import Drafter
 from spectune.storage.database import open_optuna_storage, sqlite_url
+from spectune.storage.errors import StorageError
 from tests.output.results import (
     DFLASH,
     EAGLE,
@@ -134,7 +135,6 @@ def test_trial_rejected_later_changes_in_place_and_offers_no_config(on_each_data
     viewed.write_note(1, "Mine.")
     ended = viewed.study.trials[1].datetime_complete
 
-    (viewed.folder / "logs/1.log").write_text("not copied again")
     viewed.resume()
     final = result([trial(0), rejected(1, EAGLE, 3), trial(2, DFLASH, 7, 1.5)], 2)
     viewed.show(final)
@@ -149,6 +149,31 @@ def test_trial_rejected_later_changes_in_place_and_offers_no_config(on_each_data
         {"vllm.yaml": export(final, "yaml")},
     ]
     assert len(list((viewed.folder / "artifacts").iterdir())) == 3
+
+
+def test_a_log_is_stored_once_and_an_earlier_releases_copy_is_given_up(viewed):
+    log = viewed.folder / "logs/1.log"
+    log.write_text("log")
+    viewed.show(won())
+    [link] = (path for path in (viewed.folder / "artifacts").iterdir() if path.samefile(log))
+    link.unlink()
+    link.write_text("log")
+    viewed.resume()
+    viewed.show(won())
+    assert link.samefile(log)
+    assert viewed.files(1)["server.log"] == "log"
+
+
+def test_a_damaged_row_is_named_and_deleting_the_study_mends_it(viewed):
+    viewed.show(won())
+    with viewed.storage.engine.begin() as connection:
+        connection.exec_driver_sql("UPDATE trial_user_attributes SET value_json = '{'")
+    viewed.resume()
+    with pytest.raises(StorageError, match=r"database is damaged.*optuna delete-study"):
+        viewed.show(won())
+    viewed.storage.delete_study(viewed.study._study_id)
+    viewed.show(won())
+    assert viewed.study.best_trial.number == 3
 
 
 def test_config_follows_the_export_when_only_its_comments_change(viewed):

@@ -1,3 +1,5 @@
+import contextlib
+import sqlite3
 from pathlib import Path
 
 import optuna
@@ -56,6 +58,39 @@ def test_a_file_that_is_no_database_is_left_alone(tmp_path):
     with pytest.raises(StorageError, match="not a database"):
         open_engine(sqlite_url(path))
     assert path.read_text() == "notes " * 100
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: data[: len(data) // 2], lambda data: data[:-100], lambda data: data[:-4096] + b"x" * 4096],
+)
+def test_a_damaged_file_is_named_as_it_is_opened(url, damage):
+    engine = open_engine(url)
+    engine.dispose()
+    path = Path(engine.url.database)
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(StorageError, match=r"damaged .*study\.db.*Restore it"):
+        open_engine(url)
+
+
+def test_a_database_that_cannot_be_written_is_named_as_it_is_opened(tmp_path):
+    path = tmp_path / "study.db"
+    open_engine(sqlite_url(path)).dispose()
+    with pytest.raises(StorageError, match="readonly"):
+        open_engine(f"sqlite:///file:{path}?mode=ro&uri=true")
+    with contextlib.closing(sqlite3.connect(path)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        with pytest.raises(StorageError, match="locked"):
+            open_engine(f"{sqlite_url(path)}?timeout=0")
+
+
+def test_a_row_that_is_no_json_is_named(url):
+    engine = open_engine(url)
+    open_experiment(engine, "", {})
+    with engine.begin() as connection:
+        connection.exec_driver_sql("UPDATE spectune_experiments SET conditions = '{'")
+    with pytest.raises(StorageError, match="damaged"):
+        open_experiment(engine, "", {})
 
 
 @pytest.mark.parametrize(

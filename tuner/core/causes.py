@@ -31,6 +31,10 @@ class Cause(StrEnum):
     NODE_LOST = auto()
     STALE_LOCK = auto()
     DISK_FULL = auto()
+    OPEN_FILE_LIMIT = auto()
+    NO_METRICS = auto()
+    MACHINE_ERROR = auto()
+    OWN_ERROR = auto()
     OUT_OF_TIME = auto()
     CRASH_AT_START = auto()
     CRASH_UNDER_LOAD = auto()
@@ -80,6 +84,24 @@ CAUSES = {
     ),
     Cause.DISK_FULL: Handling(
         Blame.MACHINE, "No space is left", "Free some on that disk, then run the same command again."
+    ),
+    Cause.OPEN_FILE_LIMIT: Handling(
+        Blame.MACHINE,
+        "The open-file limit was reached",
+        "Each stream takes a file. Raise the limit (ulimit -n), then run the same command again.",
+    ),
+    Cause.NO_METRICS: Handling(
+        Blame.MACHINE,
+        "The server's counters cannot be read",
+        "Check that nothing in --vllm turns off or hides vLLM's statistics, then run the same command again.",
+    ),
+    Cause.MACHINE_ERROR: Handling(
+        Blame.MACHINE, "The system refused an operation", "Mend that, then run the same command again."
+    ),
+    Cause.OWN_ERROR: Handling(
+        Blame.MACHINE,
+        "spectune itself failed",
+        "Run the same command again. If it recurs, report it with the end of the log.",
     ),
     Cause.OUT_OF_TIME: Handling(Blame.BUDGET, "It was stopped", "Run the same command again to go on."),
     Cause.CRASH_AT_START: Handling(

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from spectune.core.causes import Cause
 from spectune.core.measurement import Failure
-from spectune.engine.failure_kinds import classify, kind_of
+from spectune.engine.failure_kinds import classify, kind_of, shortage_in
 from spectune.engine.log_lines import Line, parse
 from spectune.engine.tracebacks import ECHO, Raised, Report, TracebackReader, quote
 
@@ -70,6 +70,8 @@ class CrashLog:
         #: The last line before anything went wrong.
         self.last_line = Line("", "", "nothing")
         self._is_serving = False
+        #: The server has had to turn a connection away or make it wait, so its timing is wrong.
+        self.refused_connections: Failure | None = None
         self._forget_errors()
 
     def _forget_errors(self) -> None:
@@ -80,6 +82,8 @@ class CrashLog:
         #: The last error that was not plainly fatal, unless the server has worked on since.
         self._suspect: Report | None = None
         self._clue = ""
+        #: The first sign that a disk was full or the open files were used up, fatal or not.
+        self.shortage: Failure | None = None
         self._is_failing = False
         #: A process has failed, and no sign of work has followed.
         self.seems_dead = False
@@ -91,6 +95,10 @@ class CrashLog:
             self._death = self._death or death[0] + _signal_of(
                 death["worker"] or death["engine"] or death["other"]
             )
+        if line.text.startswith("socket.accept() out of system resource"):
+            self.refused_connections = shortage_in(line.text)
+        if not self._is_serving and line.level != "I" and not line.text.startswith("    "):
+            self.shortage = self.shortage or shortage_in(line.text)
         if line.level in ("", "E", "C"):
             self._read_error_output(line)
         elif "Application startup complete" in line.text:
@@ -136,6 +144,9 @@ class CrashLog:
         return Report(chain=[Raised([text])], clue=self._clue)
 
     def _note_exception(self, report: Report, line: Line) -> None:
+        # Under load only the system's own errors count, since other lines can quote a reply.
+        if line.text.startswith(("OSError", "zmq.")):
+            self.shortage = self.shortage or shortage_in(line.text)
         report.clue = report.clue or self._clue
         is_of_request = self._is_serving and line.level and line.writer.lower().startswith("apiserver")
         if line.writer in self._fatal_writers or (

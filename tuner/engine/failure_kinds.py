@@ -38,15 +38,29 @@ _AITER_KERNEL = Kind(
     advice="An AITER kernel failed, or there is none for these shapes. Try another attention backend, or "
     "turn off that part of AITER, as with VLLM_ROCM_USE_AITER_MOE=0.",
 )
-#: The first that fits counts. Studies store the names.
-KINDS = {
-    "port": Kind(r"[Aa]ddress already in use|EADDRINUSE", Cause.PORT_TAKEN),
+#: What the machine can run short of. Libraries survive that, and then fail in ways that do not name it.
+_SHORTAGES = {
     "shared_memory": Kind(
         r"Insufficient space in /dev/shm|creating shared memory segment|(?:/dev/shm|</torch_).*No space left",
         Cause.DISK_FULL,
         "Give /dev/shm more room (in Docker, --shm-size or --ipc=host), then run the same command again.",
     ),
-    "disk": Kind(r"No space left on device|Disk quota exceeded", Cause.DISK_FULL),
+    "disk": Kind(
+        r"No space left on device|(?:Disk q|Q)uota exceeded|[Nn]ot enough free disk space|or disk is full",
+        Cause.DISK_FULL,
+    ),
+    "file_size": Kind(
+        r"File too large|File size limit exceeded|SIGXFSZ",
+        Cause.DISK_FULL,
+        "Raise the limit on a file's size (ulimit -f), then run the same command again.",
+    ),
+    "open_files": Kind(r"[Tt]oo many open files|^socket\.accept\(\) out of system", Cause.OPEN_FILE_LIMIT),
+}
+#: The first that fits counts. Studies store the names.
+KINDS = {
+    "port": Kind(r"[Aa]ddress already in use|EADDRINUSE", Cause.PORT_TAKEN),
+    **_SHORTAGES,
+    "read_only": Kind(r"OSError: \[Errno 30\] Read-only file system", Cause.MACHINE_ERROR),
     # Before the GPU's memory, because Inductor raises this as an OutOfMemoryError.
     "kernel_limit": Kind(
         r"out of resource: |OutOfResources",
@@ -236,6 +250,13 @@ def _name_of(parts: list[str], visited: Set[str]) -> str | None:
 
 def kind_of(parts: list[str], visited: Set[str]) -> Kind | None:
     return KINDS.get(_name_of(parts, visited) or "")
+
+
+def shortage_in(text: str) -> Failure | None:
+    for name, kind in _SHORTAGES.items():
+        if kind.cause and re.search(kind.sign, text):
+            return Failure(kind.cause, quote([text.strip()]), name)
+    return None
 
 
 def classify(crash: Cause, parts: list[str], visited: Set[str]) -> Failure:

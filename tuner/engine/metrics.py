@@ -7,7 +7,8 @@ from typing import Any
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from spectune.core.measurement import Counters
+from spectune.core.causes import Cause
+from spectune.core.measurement import Counters, TrialError
 
 _SERIES = {
     "vllm:spec_decode_num_drafts_total": "drafts",
@@ -21,6 +22,21 @@ _SERIES = {
 }
 _PER_POSITION = "vllm:spec_decode_num_accepted_tokens_per_pos_total"
 _RUNNING = ("vllm:num_requests_running", "vllm:num_requests_waiting")
+_NEEDED = ("vllm:generation_tokens_total", "vllm:time_to_first_token_seconds_count")
+_OF_DRAFTS = tuple(series for series in (*_SERIES, _PER_POSITION) if "spec_decode" in series)
+
+
+def read_metrics(page: str, speculates: bool) -> tuple[Counters, int]:
+    """vLLM lists a counter from its start, so one that is absent says nothing about the drafter."""
+    for series in (*_NEEDED, *_OF_DRAFTS) if speculates else _NEEDED:
+        if not any(f"\n{series}{after}" in f"\n{page}" for after in "{ "):
+            raise TrialError(
+                Cause.NO_METRICS, f"/metrics {f'lacks {series}' if page.strip() else 'is empty'}"
+            )
+    try:
+        return parse_metrics(page)
+    except (ValueError, KeyError, IndexError, OverflowError):
+        raise TrialError(Cause.NO_METRICS, "/metrics is not in Prometheus's format") from None
 
 
 def parse_metrics(page: str) -> tuple[Counters, int]:

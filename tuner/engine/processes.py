@@ -35,6 +35,23 @@ def _living_descendants() -> list[psutil.Process]:
     return living
 
 
+def file_limit_short_of(connections: int) -> int | None:
+    """The open-file limit of a listening descendant that has no room for so many connections."""
+    try:
+        all_sockets = psutil.net_connections("tcp")
+    except (psutil.Error, OSError):
+        return None
+    for process in _living_descendants():
+        with contextlib.suppress(psutil.Error):
+            limit, _ = process.rlimit(psutil.RLIMIT_NOFILE)
+            sockets = [each for each in all_sockets if each.pid == process.pid]
+            ports = {each.laddr for each in sockets if each.status == psutil.CONN_LISTEN}
+            accepted = sum(each.laddr in ports and bool(each.raddr) for each in sockets)
+            if ports and 0 < limit <= process.num_fds() - accepted + connections:
+                return int(limit)
+    return None
+
+
 def end_descendants(grace_s: float) -> None:
     """Ask this process's children to stop, and kill whatever is left below it after the grace.
 

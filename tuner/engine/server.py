@@ -14,17 +14,22 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import IO
 
 import aiohttp
+import yaml
 
-from spectune.core.causes import Cause
+from spectune.core.causes import Blame, Cause
 from spectune.core.measurement import Failure, TrialError
-from spectune.engine import server_log
+from spectune.engine import bounded_log, server_log
 from spectune.engine.aiter_locks import AiterLocks
 from spectune.engine.crash_log import CrashLog
-from spectune.engine.log_lines import hide_secrets, plain
-from spectune.engine.processes import end_descendants, end_with_parent
+from spectune.engine.log_lines import hide_secrets
+from spectune.engine.own_trouble import naming, own_failure
+from spectune.engine.processes import end_descendants, end_with_parent, file_limit_short_of
+from spectune.search_spaces.secrets import secrets_in_environment
 
+CONFIG_NAME = "vllm.yaml"
 _KEPT_LINES = 5000
 _LOOK_EVERY_S = 2
 #: What a wait or a request ends in, and the crash that may be behind it.
@@ -49,6 +54,15 @@ class ServerSpec:
     #: How long a lock must lie idle, or a crashed server linger, before the launch is given up.
     patience_s: float = 45
 
+    @property
+    def speculates(self) -> bool:
+        return bool(yaml.safe_load(self.config_yaml).get("speculative-config"))
+
+    @property
+    def hidden(self) -> list[str]:
+        """All that must be kept out of a log, for a server started by this process."""
+        return bounded_log.printed_forms([*self.secrets, *secrets_in_environment({**os.environ, **self.env})])
+
 
 class Server:
     def __init__(self, spec: ServerSpec, scratch: Path, log: Path) -> None:
@@ -61,18 +75,22 @@ class Server:
         self.compiles = 0
         self._crashes, self._locks = CrashLog(), AiterLocks()
         self._patience_s, self._is_ready = spec.patience_s, False
-        self._secrets = (*spec.secrets, *filter(None, [self.api_key]))
+        self._secrets = [*filter(None, [self.api_key]), *spec.hidden]
+        self._log_error: Exception | None = None
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
 
-        config = scratch / "vllm.yaml"
-        config.write_text(spec.config_yaml, encoding="utf-8")
+        config = scratch / CONFIG_NAME
+        with naming(config):
+            config.write_text(spec.config_yaml, encoding="utf-8")
         env = {**os.environ, **spec.env}
         if self.api_key:
             env["VLLM_API_KEY"] = self.api_key
         if spec.cache_key:
             env["VLLM_CACHE_ROOT"] = str(_own_compile_cache(env, spec.cache_key))
         own_flags = ["--host", "127.0.0.1", "--port", str(port), "--served-model-name", self.model_name]
+        bounded_log.create_private(log)
+        file = log.open("a+b")
         self._process = subprocess.Popen(
             [*spec.command, "serve", "--config", str(config), *own_flags],
             env=env,
@@ -83,21 +101,38 @@ class Server:
             errors="replace",
             preexec_fn=end_with_parent,
         )
-        self._copier = threading.Thread(target=self._copy_log, args=(log,), daemon=True)
+        self._copier = threading.Thread(target=self._copy_log, args=(file, log), daemon=True)
         self._copier.start()
 
-    def _copy_log(self, log: Path) -> None:
-        with log.open("ab", buffering=0) as file:
-            for raw in self._process.stdout or ():
-                line = hide_secrets(plain(raw), self._secrets)
-                self._crashes.read(line)
-                self._locks.read(line)
-                self.compiles += server_log.tells_of_compile(line)
-                if server_log.tells_of_start_up(line):
-                    self.start_up.append(line)
-                # On a full disk the reading must go on, or the server would block and seem to hang.
-                with contextlib.suppress(OSError):
-                    file.write(f"{line}\n".encode())
+    def _copy_log(self, file: IO[bytes], log: Path) -> None:
+        assert self._process.stdout
+        for line in bounded_log.safe_lines(self._process.stdout, self._secrets):
+            # The reading goes on after an error, or the server would block and could not stop.
+            if self._log_error is None:
+                try:
+                    self._read(line)
+                    with naming(log):
+                        bounded_log.append(file, line)
+                except Exception as error:
+                    self._log_error = error
+        # Closing tries once more to write what a full disk refused.
+        with contextlib.suppress(OSError):
+            file.close()
+
+    def _read(self, line: str) -> None:
+        self._crashes.read(line)
+        self._locks.read(line)
+        self.compiles += server_log.tells_of_compile(line)
+        if server_log.tells_of_start_up(line):
+            self.start_up.append(line)
+
+    @property
+    def trouble(self) -> Failure | None:
+        """What has gone wrong on our side, so that the launch cannot count."""
+        return own_failure(self._log_error) if self._log_error else self._crashes.refused_connections
+
+    def without_secrets(self, text: str) -> str:
+        return hide_secrets(text, self._secrets)
 
     @property
     def exit_status(self) -> int | None:
@@ -122,14 +157,16 @@ class Server:
         try:
             cards = json.loads(await get("/v1/models"))["data"]
             return next(int(card["max_model_len"]) for card in cards if card["id"] == self.model_name)
-        except (TrialError, StopIteration, ValueError, KeyError):
+        except (TrialError, StopIteration, ValueError, KeyError) as error:
+            _raise_if_machines(error)
             raise TrialError(Cause.PORT_TAKEN, f"another server answers at {self.url}") from None
 
     async def is_healthy(self, get: Get) -> bool:
         try:
             async with asyncio.timeout(5):
                 await get("/health")
-        except (TrialError, TimeoutError, aiohttp.ClientError):
+        except (TrialError, TimeoutError, aiohttp.ClientError) as error:
+            _raise_if_machines(error)
             return False
         return True
 
@@ -138,6 +175,8 @@ class Server:
         last_alive = time.monotonic()
         while True:
             await asyncio.sleep(min(_LOOK_EVERY_S, self._patience_s / 4))
+            if trouble := self.trouble:
+                return trouble
             now = time.monotonic()
             if self._locks.is_busy:
                 await asyncio.to_thread(self._locks.look, now)
@@ -158,8 +197,8 @@ class Server:
             await asyncio.sleep(0.05)
         return was_busy
 
-    def explain(self, failure: Failure) -> Failure:
-        """Call before `stop`, which brings errors of its own."""
+    def explain(self, failure: Failure, connections: int = 0) -> Failure:
+        """Call before `stop`, which brings errors of its own. `connections` is the most that were open."""
         if self.exit_status is not None:
             self._copier.join(timeout=2)
         if failure.cause in _SYMPTOMS.values():
@@ -171,13 +210,29 @@ class Server:
             self._locks.look(now := time.monotonic())
             if stale := list(filter(os.path.lexists, self._locks.stale(now))):
                 failure = _stale_lock(stale)
-        return replace(failure, detail=hide_secrets(failure.detail, self._secrets))
+        if failure.blame.is_candidates:
+            failure = self.trouble or self._shortage_behind(failure, connections) or failure
+        return replace(failure, detail=self.without_secrets(failure.detail))
+
+    def _shortage_behind(self, failure: Failure, connections: int) -> Failure | None:
+        if failure.cause not in (*_SYMPTOMS, *_SYMPTOMS.values(), Cause.BROKEN_LIBRARY):
+            return None
+        # Under uvloop, a server that is out of files drops connections and logs nothing.
+        if connections and (limit := file_limit_short_of(connections)):
+            detail = f"the server may open {limit} files, too few for {connections} streams"
+            return Failure(Cause.OPEN_FILE_LIMIT, detail)
+        return self._crashes.shortage
 
     def stop(self, grace_s: float) -> None:
         self._locks.note_own()
         end_descendants(grace_s)
         self._locks.release_own()
         self._copier.join(timeout=2)
+
+
+def _raise_if_machines(error: Exception) -> None:
+    if isinstance(error, TrialError) and error.failure.blame is Blame.MACHINE:
+        raise error
 
 
 def _stale_lock(locks: list[Path]) -> Failure:
@@ -198,6 +253,7 @@ def _own_compile_cache(env: Mapping[str, str], key: str) -> Path:
     # The rest of the cache is safe to share, and `modelinfos` alone saves seconds of every launch.
     (shared / "modelinfos").mkdir(exist_ok=True)
     for entry in shared.iterdir():
-        if entry.name not in ("spectune", "torch_compile_cache") and not os.path.lexists(own / entry.name):
-            (own / entry.name).symlink_to(entry)
+        if entry.name not in ("spectune", "torch_compile_cache"):
+            with contextlib.suppress(FileExistsError):
+                (own / entry.name).symlink_to(entry)
     return own

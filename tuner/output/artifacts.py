@@ -4,17 +4,20 @@
 among the study's attributes, which can always be written.
 """
 
-import contextlib
+import errno
 import json
-import shutil
+import os
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from spectune.output.files import write_atomically
+
 LOG = "server.log"
 CONFIG = "vllm.yaml"
 _PREFIX = "dashboard:artifacts:"
+_NO_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
 
 
 class Artifacts:
@@ -22,7 +25,7 @@ class Artifacts:
 
     def __init__(self, folder: Path, study_name: str, attributes: Mapping[str, Any]) -> None:
         self._store = folder / "artifacts"
-        self._store.mkdir(exist_ok=True)
+        self._store.mkdir(0o700, exist_ok=True)
         self._study_name = study_name
         self._ids: dict[tuple[int, str], str] = {}
         self._replaced: set[str] = set()
@@ -41,15 +44,24 @@ class Artifacts:
         if new != self._ids.get((trial_id, CONFIG)):
             self._remove(trial_id, CONFIG)
             if new and text:
-                (self._store / new).write_bytes(text.encode())
+                write_atomically(self._store / new, text)
                 self._add(trial_id, CONFIG, new)
 
     def attach_log(self, trial_id: int, log: Path) -> None:
-        if (trial_id, LOG) not in self._ids:
-            new = self._id(trial_id, LOG, log.name)
-            with contextlib.suppress(FileNotFoundError):
-                shutil.copyfile(log, self._store / new)
-                self._add(trial_id, LOG, new)
+        """As a link, which also takes the place of the copy that spectune 0.1.0 made."""
+        known = self._ids.get((trial_id, LOG))
+        link = self._store / str(uuid.UUID(known or self._id(trial_id, LOG, log.name)))
+        if (known and link.is_symlink()) or not log.is_file():
+            return
+        link.unlink(missing_ok=True)
+        try:
+            link.symlink_to(os.path.relpath(log.resolve(), self._store.resolve()))
+        except OSError as error:
+            # On a file system without links the log is in logs/ alone.
+            if error.errno not in _NO_LINKS:
+                raise
+        else:
+            self._add(trial_id, LOG, link.name)
 
     def drop_log(self, trial_id: int) -> None:
         self._remove(trial_id, LOG)

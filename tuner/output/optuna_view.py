@@ -17,6 +17,7 @@ from spectune.output.export import export
 from spectune.output.optuna_numbers import renumber
 from spectune.output.optuna_trials import Trial
 from spectune.output.result import Result
+from spectune.storage.database import reading_rows
 
 _METRIC = "speedup"
 
@@ -36,7 +37,9 @@ class OptunaView:
         """`candidates` has every launch of `result` by its number, and `running` those in flight."""
         # The dashboard can delete the study, and an interrupt can cut a call short.
         if not (self._is_in_step and self._study_exists()):
-            self._load()
+            remedy = f"Delete the study {self._name} with `optuna delete-study`, which loses no measurement"
+            with reading_rows(self._storage.engine.url, remedy):
+                self._load()
         self._is_in_step = False
         wanted = {n: optuna_trials.in_flight(n, each, self._parameters) for n, each in running.items()}
         wanted |= optuna_trials.measured(result, candidates, self._parameters)

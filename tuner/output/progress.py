@@ -3,7 +3,7 @@
 import threading
 import time
 from types import TracebackType
-from typing import Self
+from typing import IO, Any, Self, cast
 
 from rich.console import Console
 from rich.live import Live
@@ -17,11 +17,33 @@ def clock(seconds: float) -> str:
     )
 
 
+class _Screen:
+    """A stream whose errors end no study, as when its reader or its terminal has gone."""
+
+    def __init__(self, stream: IO[str]) -> None:
+        self._stream = stream
+        self.error: OSError | None = None
+
+    def write(self, text: str) -> None:
+        try:
+            self._stream.write(text)
+            self._stream.flush()
+        except OSError as error:
+            self.error = error
+
+    def flush(self) -> None:
+        """`write` has done it."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
 class Progress:
     """Safe to call from the threads that follow trials."""
 
     def __init__(self, console: Console) -> None:
-        self._console = console
+        self._console, self._screen = console, _Screen(console.file)
+        console.file = cast(IO[str], self._screen)
         self._began = time.monotonic()
         self._lock = threading.Lock()
         self._running: dict[int, tuple[str, str, float]] = {}
@@ -35,6 +57,11 @@ class Progress:
 
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
         self._live.stop()
+
+    @property
+    def notes(self) -> list[str]:
+        error = self._screen.error
+        return [f"Progress could not be shown ({error.strerror}), and the study went on."] if error else []
 
     def say(self, line: str) -> None:
         printable = "".join(character if character.isprintable() else " " for character in line)

@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from dataclasses import replace
 
 from spectune.core.candidate import BASELINE
+from spectune.engine.failure_kinds import shortage_in
 from spectune.errors import InputError, NoAnswerError
 from spectune.planning.plan import Plan
 from spectune.search_spaces.download import download
@@ -24,7 +25,11 @@ def _download_all(checkpoints: Sequence[Checkpoint], cache_dir: str | None) -> d
         try:
             download(repository, revision, cache_dir=cache_dir)
         except SpaceError as error:
-            errors[repository] = str(error)
+            # The Hub's client wraps the system's error, or only quotes it.
+            shortage = shortage_in(str(error.__context__))
+            errors[repository] = (
+                f"{repository} cannot be fetched: {shortage.detail}" if shortage else str(error)
+            )
     return errors
 
 
@@ -71,6 +76,10 @@ def download_ahead(plan: Plan, seconds_left: float, say: Callable[[str], None]) 
         raise NoAnswerError("The budget ran out while downloading. Run again: downloads resume.") from None
     if plan.target.name in errors:
         raise InputError(errors[plan.target.name])
+    for reason in errors.values():
+        # Without that draft the answer could be "do not speculate", for no fault of the draft's.
+        if shortage_in(reason) or "disk space is needed" in reason:
+            raise InputError(f"{reason.rstrip('.')}. Mend that, then run the same command again.")
     warnings = [f"{draft} could not be fetched: {reason}" for draft, reason in errors.items()]
     for warning in warnings:
         say(f"Warning: {warning}")

@@ -1,6 +1,7 @@
 """Owning a study's folder for the length of a run, and looking after the answer that is in it."""
 
 import contextlib
+import errno
 import fcntl
 import shutil
 import time
@@ -12,10 +13,15 @@ from spectune.core.causes import CAUSES, Blame, Cause
 from spectune.errors import InputError
 from spectune.output import verdict
 from spectune.output.result import Result, TrialResult, read_result
+from spectune.running.handover import finish_replacing
 
 _EXPORTS = ("vllm.yaml", "serve.sh")
 _RECORDS = ("result.json", "trials.csv", "report.html")
 _ORPHAN_WAIT_S = 60
+_UUID = "-".join("[0-9a-f]" * digits for digits in (8, 4, 4, 4, 12))
+#: The folders that can hold a log, and the names that spectune gives its files there.
+_PRIVATE = {"logs": "[0-9][0-9][0-9]*-*.log", "artifacts": _UUID}
+_HALF_WRITTEN = (".*.[0-9]*.partial", "artifacts/.*.partial", ".answer.partial", "earlier/.partial")
 
 
 @contextlib.contextmanager
@@ -23,12 +29,15 @@ def own_folder(folder: Path) -> Iterator[int]:
     """Yields a descriptor for trials to inherit: while any holds it, a killed run's server may be alive."""
     with contextlib.ExitStack() as stack:
         try:
-            (folder / "logs").mkdir(parents=True, exist_ok=True)
+            (folder / "logs").mkdir(0o700, parents=True, exist_ok=True)
+            _make_logs_private(folder)
             (folder / ".locks").mkdir(exist_ok=True)
             run, servers = (
                 stack.enter_context((folder / ".locks" / n).open("w")) for n in ("run", "servers")
             )
         except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EMFILE):
+                raise
             raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from None
         if not _try_lock(run):
             raise InputError(
@@ -41,7 +50,36 @@ def own_folder(folder: Path) -> Iterator[int]:
                     f"A server of an earlier run in {folder} is still stopping. Try again shortly."
                 )
             time.sleep(0.1)
+        _clear_up(folder)
+        _refuse_emptied_database(folder)
         yield servers.fileno()
+
+
+def _make_logs_private(folder: Path) -> None:
+    """Logs can quote a reply, and spectune 0.1.0 left them to the umask."""
+    for name, files in _PRIVATE.items():
+        if (folder / name).is_dir():
+            (folder / name).chmod(0o700)
+            for path in (folder / name).glob(files):
+                if not path.is_symlink():
+                    path.chmod(0o600)
+
+
+def _clear_up(folder: Path) -> None:
+    """After a run that was killed."""
+    for path in [path for pattern in _HALF_WRITTEN for path in folder.glob(pattern)]:
+        shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+    finish_replacing(folder)
+
+
+def _refuse_emptied_database(folder: Path) -> None:
+    """SQLite would take it for a new one, and every launch would be made again without a word."""
+    database = folder / "study.db"
+    if database.is_file() and database.stat().st_size <= 1 and (folder / "result.json").exists():
+        raise InputError(
+            f"The database is damaged ({database} is empty). Restore it from a copy, or delete it to measure "
+            "afresh. Then run the same command again."
+        )
 
 
 def _try_lock(file: IO[str]) -> bool:
@@ -66,17 +104,27 @@ def set_answer_aside(folder: Path, next_number: int) -> Path | None:
     partial = folder / "earlier" / ".partial"
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
-    for path in [*(folder / name for name in _EXPORTS), *(records / name for name in _RECORDS)]:
-        with contextlib.suppress(FileNotFoundError):
-            shutil.copy2(path, partial)
-    return partial.rename(kept)
+    try:
+        for path in [*(folder / name for name in _EXPORTS), *(records / name for name in _RECORDS)]:
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copy2(path, partial)
+        return partial.rename(kept)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
 
 
 def confirmed_export(folder: Path, result: Result) -> Path | None:
     """The copy of the exports in place, if they are confirmed and an inconclusive `result` spares them."""
+    kept = spared_export(folder, result)
+    earlier = _read(kept) if kept else None
+    return kept if earlier and earlier.confirmed else None
+
+
+def spared_export(folder: Path, result: Result) -> Path | None:
+    """The same, confirmed or not."""
     kept = _copy_of_exports(folder) if result.outcome == "inconclusive" else None
     earlier = _read(kept) if kept else None
-    return kept if earlier and earlier.confirmed and not _faults(earlier, result) else None
+    return kept if earlier and not _faults(earlier, result) else None
 
 
 def withdraw_unsound_export(folder: Path, result: Result) -> bool:

@@ -1,5 +1,6 @@
 """Running trials side by side, each in a place of its own."""
 
+import contextlib
 import os
 import queue
 import threading
@@ -11,6 +12,7 @@ from spectune.core.causes import Cause
 from spectune.core.launch import Launch, log_path
 from spectune.core.measurement import Measurement
 from spectune.decide.situation import LaunchRequest
+from spectune.engine.bounded_log import create_private
 from spectune.engine.gpus import choose_groups, list_gpus
 from spectune.errors import InputError
 from spectune.output.progress import Progress
@@ -18,6 +20,8 @@ from spectune.planning.plan import Plan
 from spectune.planning.site import Place
 from spectune.running.launch_log import LaunchLog
 from spectune.running.places import RunningTrial, gpu_indices, name_places, start_trial
+from spectune.running.unstored import SafeKeeping
+from spectune.storage.errors import StorageError
 from spectune.trial.run import TrialSpec
 
 
@@ -31,11 +35,17 @@ class Launcher:
         self._running: dict[int, tuple[Place, RunningTrial, threading.Thread]] = {}
         self._finished: queue.SimpleQueue[Launch | BaseException] = queue.SimpleQueue()
         self._give_up_taken_groups()
+        self._keeping = SafeKeeping(log, plan.options.folder, plan.conditions)
+        if count := self._keeping.store_earlier():
+            progress.say(
+                f"Finished launches that the database could not take last time, now stored: {count}."
+            )
 
     def start(self, request: LaunchRequest, spec: TrialSpec) -> None:
         place, number = self.free.pop(request.place), self._log.take_number()
         candidate = request.candidate
         log = self._plan.options.folder / log_path(number, candidate)
+        create_private(log)
         log.write_bytes(b"")
         label = f"confirming {candidate.label}" if request.is_fresh else candidate.label
         self._progress.phase(number, label, "launch")
@@ -72,7 +82,7 @@ class Launcher:
         launch = self._finished.get()
         if isinstance(launch, BaseException):
             raise launch
-        self._log.add(launch)
+        self._keeping.add(launch)
         place, _, _ = self._running.pop(launch.number)
         del self.in_flight[launch.number]
         self._give_up_taken_groups()
@@ -116,7 +126,11 @@ class Launcher:
         while not self._finished.empty():
             launch = self._finished.get()
             if isinstance(launch, Launch) and launch.measurement.failure is None:
-                self._log.add(launch)
+                with contextlib.suppress(StorageError):
+                    self._keeping.add(launch)
+
+    def close(self) -> None:
+        self._keeping.close()
 
 
 def allotted_cpus() -> int:

@@ -1,5 +1,6 @@
 """The one loop: read the evidence, take the next step, store what comes back."""
 
+import contextlib
 import time
 
 from spectune.core.launch import log_path
@@ -17,6 +18,7 @@ from spectune.running.launch_log import LaunchLog
 from spectune.running.launcher import Launcher
 from spectune.running.publishing import Publisher
 from spectune.running.specs import trial_spec
+from spectune.storage.errors import StorageError
 
 
 def run_study(plan: Plan, log: LaunchLog, launcher: Launcher, progress: Progress, deadline: float) -> Result:
@@ -44,8 +46,12 @@ def run_study(plan: Plan, log: LaunchLog, launcher: Launcher, progress: Progress
     except BaseException:
         launcher.abandon_all()
         if log.next_number > first_number:
-            publisher.interruption(Evidence(question, tuple(log.launches)))
+            # The first error is the one to tell, and the next run writes all this again.
+            with contextlib.suppress(OSError, StorageError):
+                publisher.interruption(Evidence(question, tuple(log.launches)))
         raise
+    finally:
+        launcher.close()
     return publisher.answer(evidence, step)
 
 

@@ -13,7 +13,9 @@ import ray
 
 from spectune.core.causes import Cause
 from spectune.core.measurement import Failure, Measurement
+from spectune.engine.failure_kinds import shortage_in
 from spectune.engine.gpus import choose_groups, list_gpus
+from spectune.engine.own_trouble import naming, own_failure
 from spectune.engine.server import ServerSpec
 from spectune.errors import InputError
 from spectune.planning.deployment import read_deployment
@@ -42,7 +44,7 @@ def _adopt_node(server: ServerSpec) -> ServerSpec:
 
 
 def _run_on_node(place: Place, spec: TrialSpec, sent_at: float) -> Iterator[tuple[str | Measurement, bytes]]:
-    """Each event goes back with the log's growth since the last, so a lost node still leaves a log."""
+    """Each event goes back with the whole of the bounded log, so a lost node still leaves one."""
     queued_s = max(0.0, time.time() - sent_at)
     spec = replace(spec, server=_adopt_node(spec.server), seconds_left=spec.seconds_left - queued_s)
     # Ray has set the visibility variables, so the GPUs listed are the ones that it assigned.
@@ -51,7 +53,7 @@ def _run_on_node(place: Place, spec: TrialSpec, sent_at: float) -> Iterator[tupl
     with tempfile.TemporaryFile() as log:
         path = Path(f"/dev/fd/{log.fileno()}")
         for event in TrialProcess(placed(spec, place.command, gpus), path, [log.fileno()]).events():
-            yield event, log.read()
+            yield event, path.read_bytes()
 
 
 class RayTrial:
@@ -75,15 +77,25 @@ class RayTrial:
                     self.abandon()
                     yield Measurement(failure=Failure(Cause.OUT_OF_TIME, "the budget ran out in Ray's queue"))
                     return
-            with self._log.open("ab", buffering=0) as log:
-                for reference in self._events:
-                    event, logged = ray.get(reference)
-                    log.write(logged)
-                    yield event
+            for reference in self._events:
+                event, logged = ray.get(reference)
+                try:
+                    with naming(self._log):
+                        self._log.write_bytes(logged)
+                except OSError as error:
+                    # Once the server is stopping, the measurement is made and worth more than its log.
+                    if isinstance(event, str) and event != "stop":
+                        self.abandon()
+                        yield Measurement(failure=own_failure(error))
+                        return
+                yield event
         except ray.exceptions.RayError as error:
             cause = getattr(error, "cause", None)
             detail = str(cause) if isinstance(cause, InputError) else type(cause or error).__name__
-            yield Measurement(failure=Failure(Cause.NODE_LOST, detail))
+            failure = Failure(Cause.NODE_LOST, detail)
+            if isinstance(cause, OSError) and (shortage := shortage_in(f"{cause} on a Ray node")):
+                failure = shortage
+            yield Measurement(failure=failure)
 
     def abandon(self) -> None:
         # The trial's process sees its parent go, and stops the server.

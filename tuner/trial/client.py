@@ -1,17 +1,21 @@
 """The HTTP client of one vLLM server."""
 
+import contextlib
+import errno
 import json
+import os
 import re
 import socket
 import time
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import aiohttp
 
 from spectune.core.causes import Cause
-from spectune.core.measurement import RefusedError, TrialError
+from spectune.core.measurement import Counters, RefusedError, TrialError
+from spectune.engine.metrics import read_metrics
 from spectune.profiles.messages import text_of
 from spectune.profiles.profile import Request
 from spectune.trial.prompts import Call
@@ -24,6 +28,11 @@ _HAS_TOKEN = re.compile(rb'"(?:content|reasoning|text)": ?"[^"]|"tool_calls": ?\
 _TAIL_BYTES = 1 << 14
 _BATCH_BYTES = 1 << 13
 _TEMPLATE_FIELDS = ("tools", "chat_template_kwargs")
+#: Why a connection can fail through no fault of the server's.
+_OWN_ERRORS = {
+    **dict.fromkeys([errno.EMFILE, errno.ENFILE], Cause.OPEN_FILE_LIMIT),
+    **dict.fromkeys([errno.EADDRNOTAVAIL, errno.ENOBUFS, errno.ENOMEM], Cause.MACHINE_ERROR),
+}
 
 
 @dataclass(eq=False)
@@ -53,12 +62,30 @@ class Client:
     has_chat_template: bool = True
     #: For everything but streams, which the load driver watches.
     timeout_s: float = 300
+    #: Whether the server must count drafts.
+    speculates: bool = False
+    most_connections: int = field(default=0, init=False)
+    _connections: int = field(default=0, init=False)
+
+    @contextlib.asynccontextmanager
+    async def _connection(self) -> AsyncIterator[None]:
+        self._connections += 1
+        self.most_connections = max(self.most_connections, self._connections)
+        try:
+            yield
+        except OSError as error:
+            if error.errno and (cause := _OWN_ERRORS.get(error.errno)):
+                detail = f"spectune could not open connection {self._connections}: {os.strerror(error.errno)}"
+                raise TrialError(cause, detail) from None
+            raise
+        finally:
+            self._connections -= 1
 
     async def _fetch(self, method: str, path: str, body: Mapping[str, Any] | None = None) -> str:
         async def fetch() -> str:
-            async with self.session.request(method, path, json=body) as response:
+            async with self._connection(), self.session.request(method, path, json=body) as response:
                 await _raise_for_status(response)
-                return await response.text()
+                return await response.text(errors="replace")
 
         try:
             return await within(self.timeout_s, fetch())
@@ -69,7 +96,20 @@ class Client:
         return await self._fetch("GET", path)
 
     async def post(self, path: str, body: Mapping[str, Any]) -> Any:
-        return json.loads(await self._fetch("POST", path, {"model": self.model, **body}))
+        try:
+            return json.loads(await self._fetch("POST", path, {"model": self.model, **body}))
+        except json.JSONDecodeError:
+            raise TrialError(Cause.FAILED_REQUESTS, f"{path} did not answer with JSON") from None
+
+    async def counters(self) -> tuple[Counters, int]:
+        """The server's counters, and how many requests it still holds."""
+        try:
+            page = await self.get("/metrics")
+        except (TrialError, aiohttp.ClientError) as error:
+            if isinstance(error, TrialError) and not error.failure.blame.is_candidates:
+                raise
+            raise TrialError(Cause.NO_METRICS, f"/metrics failed ({error})") from None
+        return read_metrics(page, self.speculates)
 
     def _prompt_fields(self, request: Request) -> dict[str, Any]:
         if self.has_chat_template:
@@ -96,7 +136,7 @@ class Client:
         try:
             # Closing the connection is what announces the end of a stream that is read in batches.
             headers = {} if read else {"Connection": "close"}
-            async with self.session.post(path, json=body, headers=headers) as response:
+            async with self._connection(), self.session.post(path, json=body, headers=headers) as response:
                 await _raise_for_status(response)
                 while data := await response.content.readany():
                     now = time.perf_counter()
@@ -128,6 +168,9 @@ async def _raise_for_status(response: aiohttp.ClientResponse) -> None:
     if response.status == 200:
         return
     text = await response.text(errors="replace")
-    message = error_message(json.loads(text)) if response.content_type == "application/json" else text
+    try:
+        message = error_message(json.loads(text))
+    except (ValueError, AttributeError):
+        message = text
     kind = RefusedError if response.status == 400 else TrialError
-    raise kind(Cause.FAILED_REQUESTS, f"HTTP {response.status}: {message}")
+    raise kind(Cause.FAILED_REQUESTS, f"HTTP {response.status}: {message or response.reason}")

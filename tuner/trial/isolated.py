@@ -11,12 +11,14 @@ from pathlib import Path
 
 from spectune.core.causes import Cause
 from spectune.core.measurement import Failure, Measurement
+from spectune.engine.bounded_log import create_private
 from spectune.trial.run import TrialSpec
 
 
 class TrialProcess:
     def __init__(self, spec: TrialSpec, log: Path, inherited_fds: Sequence[int] = ()) -> None:
         self._job = (spec, log)
+        create_private(log)
         with log.open("a") as errors:
             # A session of its own keeps the terminal's signals from cutting its clean-up short.
             self._process = subprocess.Popen(

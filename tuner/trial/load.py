@@ -131,6 +131,8 @@ class LoadDriver:
     def _growth(self, last: Counters) -> tuple[Counters, str | None]:
         """Of the server's counters. After a reset they may have passed the first reading again."""
         growth = add(last, self._first_counters, sign=-1)
+        if self._tokens_since and last == self._first_counters:
+            raise TrialError(Cause.NO_METRICS, "/metrics stood still while the server replied")
         if metrics.went_backwards(growth) or 0 < growth.generated < 0.9 * self._tokens_since:
             return last, "the server's counters went backwards"
         return growth, None
@@ -211,7 +213,7 @@ class LoadDriver:
         if self._started is None:
             self._started = time.perf_counter()
             self._on_warm()
-            self._first_counters, _ = metrics.parse_metrics(await self._client.get("/metrics"))
+            self._first_counters, _ = await self._client.counters()
             self._counted_from = time.perf_counter()
 
     async def _stream(self, call: Call, timing: Timing, *, read: bool) -> Reply | None:
@@ -289,7 +291,7 @@ class LoadDriver:
         previous = None
         deadline = time.perf_counter() + 10
         while True:
-            counters, running = metrics.parse_metrics(await self._client.get("/metrics"))
+            counters, running = await self._client.counters()
             if (counters == previous and not running) or time.perf_counter() > deadline:
                 return counters
             previous = counters

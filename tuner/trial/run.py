@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import tempfile
 import time
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, replace
@@ -12,11 +11,12 @@ from typing import Any, Literal
 
 import aiohttp
 
-from spectune.core.causes import Cause
+from spectune.core.causes import Blame, Cause
 from spectune.core.effort import Effort
 from spectune.core.goal import Goal
 from spectune.core.measurement import Failure, Measurement, TrialError
 from spectune.engine import server_log
+from spectune.engine.failure_kinds import shortage_in
 from spectune.engine.gpus import wait_for_memory
 from spectune.engine.server import Server, ServerSpec
 from spectune.engine.smi import Gpu
@@ -30,6 +30,7 @@ from spectune.trial.load import Exchange, LoadDriver
 from spectune.trial.privacy import hide_prompts
 from spectune.trial.prompts import Pool, distinct_requests, fit, open_conversations
 from spectune.trial.scoring import sample_probes, score_replies
+from spectune.trial.scratch import scratch_folder
 from spectune.trial.takes import Take, in_turns, take_until_settled
 
 # Killing workers during a ROCm teardown can strand their memory, so the usual grace is long.
@@ -74,8 +75,8 @@ async def run_trial(spec: TrialSpec, log: Path, on_phase: Callable[[str], None])
     """Run in a process of its own: it ends every descendant of the process that it runs in."""
     deadline = time.monotonic() + spec.seconds_left
     for _ in range(_PORT_ATTEMPTS):
-        with tempfile.TemporaryDirectory(prefix="spectune-") as scratch:
-            measurement = await _Trial(spec, on_phase, deadline).run(Path(scratch), log)
+        with scratch_folder() as scratch:
+            measurement = await _Trial(spec, on_phase, deadline).run(scratch, log)
         if measurement.failure is None or measurement.failure.cause != Cause.PORT_TAKEN:
             break
     return measurement
@@ -113,9 +114,16 @@ class _Trial:
         server = Server(spec.server, scratch, log)
         grace_s: float = _ABANDONED_GRACE_S
         try:
-            if failure := await self._measure_in_time(server):
-                failure = server.explain(failure)
-                measurement.failure = replace(failure, detail=self._without_prompts(failure.detail))
+            async with open_session(server.url, server.api_key) as session:
+                client = Client(
+                    session,
+                    server.model_name,
+                    timeout_s=spec.stall_timeout_s,
+                    speculates=spec.server.speculates,
+                )
+                failure = await self._measure_in_time(server, client)
+            if failure:
+                measurement.failure = self._explain(failure, server, client.most_connections)
             grace_s = _GRACE_S
         finally:
             self._enter("stop")
@@ -126,23 +134,25 @@ class _Trial:
         self._enter("")
         return measurement
 
-    async def _measure_in_time(self, server: Server) -> Failure | None:
-        async with open_session(server.url, server.api_key) as session:
-            client = Client(session, server.model_name, timeout_s=self._spec.stall_timeout_s)
-            try:
-                async with asyncio.timeout(self._work_s if math.isfinite(self._work_s) else None):
-                    return await _unless(server.watch(), self._measure(server, client))
-            except TimeoutError:
-                return Failure(Cause.OUT_OF_TIME, "the budget ran out")
-            except _SERVER_ERRORS as error:
-                failure = (
-                    error.failure
-                    if isinstance(error, TrialError)
-                    else Failure(Cause.FAILED_REQUESTS, repr(error))
-                )
-                if self._phase != "launch" and await _has_died(server, client):
-                    return Failure(Cause.CRASH_UNDER_LOAD, failure.detail)
-                return failure
+    async def _measure_in_time(self, server: Server, client: Client) -> Failure | None:
+        try:
+            async with asyncio.timeout(self._work_s if math.isfinite(self._work_s) else None):
+                return await _unless(server.watch(), self._measure(server, client)) or server.trouble
+        except TimeoutError:
+            return Failure(Cause.OUT_OF_TIME, "the budget ran out")
+        except _SERVER_ERRORS as error:
+            failure = _failure_of(error)
+            # A server that has died gives no counters either.
+            may_be_crash = failure.blame.is_candidates or failure.cause is Cause.NO_METRICS
+            if may_be_crash and self._phase != "launch" and await _has_died(server, client):
+                return Failure(Cause.CRASH_UNDER_LOAD, failure.detail)
+            return failure
+
+    def _explain(self, failure: Failure, server: Server, connections: int = 0) -> Failure:
+        failure = server.explain(failure, connections)
+        failure = replace(failure, detail=self._without_prompts(failure.detail))
+        # Only now, because a prompt that the server quotes can speak of a full disk too.
+        return (failure.cause is Cause.FAILED_REQUESTS and shortage_in(failure.detail)) or failure
 
     async def _measure(self, server: Server, client: Client) -> None:
         spec, measurement = self._spec, self._measurement
@@ -161,7 +171,10 @@ class _Trial:
             for level, pool in enumerate(pools):
                 take = partial(self._take, server, client, level, warm_up, pool)
                 run, exchanges = await take_until_settled(take, partial(self._retake_s, level))
-                refusals = tuple(replace(r, detail=self._without_prompts(r.detail)) for r in run.refusals)
+                refusals = tuple(
+                    replace(r, detail=self._without_prompts(server.without_secrets(r.detail)))
+                    for r in run.refusals
+                )
                 measurement.runs.append(replace(run, refusals=refusals))
                 kept.append(exchanges)
 
@@ -268,17 +281,30 @@ class _Trial:
         try:
             await driver.run(spec.stall_timeout_s, lambda: server.is_building)
         except _SERVER_ERRORS as error:
-            words = await self._words_for(error, server)
+            words = await self._words_for(error, server, client.most_connections)
         measurement.burst = replace(driver.burst, error=words)
 
-    async def _words_for(self, error: Exception, server: Server) -> str:
+    async def _words_for(self, error: Exception, server: Server, connections: int = 0) -> str:
+        """For an error that leaves the timing standing. One of the machine's is raised instead."""
         await asyncio.sleep(_REPORT_LAG_S)
-        return self._without_prompts(server.explain(Failure(Cause.FAILED_REQUESTS, str(error))).detail)
+        failure = _failure_of(error)
+        if failure.blame.is_candidates:
+            failure = Failure(Cause.FAILED_REQUESTS, str(error))
+        failure = self._explain(failure, server, connections)
+        if failure.blame is Blame.MACHINE:
+            error = TrialError(failure.cause, failure.detail)
+            error.failure = failure
+            raise error
+        return failure.detail
 
     def _without_prompts(self, message: str) -> str:
         # A server that never started has seen no prompt, though its error may share words with one.
         sent = [] if self._phase == "launch" else [self._spec.warm_up, *self._spec.pools]
         return hide_prompts(message, sent)
+
+
+def _failure_of(error: Exception) -> Failure:
+    return error.failure if isinstance(error, TrialError) else Failure(Cause.FAILED_REQUESTS, repr(error))
 
 
 async def _unless(watch: Coroutine[Any, Any, Failure], work: Coroutine[Any, Any, None]) -> Failure | None:

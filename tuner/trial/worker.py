@@ -11,13 +11,18 @@ import pickle
 import resource
 import signal
 import sys
+import traceback
 from pathlib import Path
 
 import uvloop
 
-from spectune.core.measurement import Measurement
+from spectune.core.measurement import Measurement, TrialError
+from spectune.engine.log_lines import hide_secrets
+from spectune.engine.own_trouble import own_failure
 from spectune.engine.processes import adopt_orphans
 from spectune.trial.run import TrialSpec, run_trial
+
+_LONGEST_TRACE = 1 << 15
 
 
 def _send(event: str | Measurement) -> None:
@@ -26,9 +31,20 @@ def _send(event: str | Measurement) -> None:
         sys.stdout.buffer.flush()
 
 
+async def _measure(spec: TrialSpec, log: Path) -> Measurement:
+    try:
+        return await run_trial(spec, log, _send)
+    except Exception as error:
+        # Standard error is the log.
+        with contextlib.suppress(OSError):
+            trace = hide_secrets(traceback.format_exc(), spec.server.hidden)
+            print(trace[:_LONGEST_TRACE], file=sys.stderr, flush=True)
+        return Measurement(failure=error.failure if isinstance(error, TrialError) else own_failure(error))
+
+
 async def _run_until_abandoned(spec: TrialSpec, log: Path) -> None:
     loop = asyncio.get_running_loop()
-    trial = asyncio.create_task(run_trial(spec, log, _send))
+    trial = asyncio.create_task(_measure(spec, log))
 
     def abandon() -> None:
         loop.remove_reader(sys.stdin)
