@@ -16,11 +16,13 @@ Part = dict[str, Any]
 
 #: Each type, with the key under which vLLM looks for its text.
 _TEXT_KEYS = {
-    **dict.fromkeys(("text", "input_text", "output_text"), "text"),
+    "text": "text",
     "refusal": "refusal",
     "thinking": "thinking",
     "tool_reference": "name",
 }
+#: vLLM's parser lists these, but the validation of a chat request refuses them before it.
+_RESPONSES_TEXT_TYPES = ("input_text", "output_text")
 _REASONING_TYPES = ("reasoning", "reasoning_text", "summary_text", "redacted_thinking")
 _ANTHROPIC_TOOL_TYPES = ("tool_use", "tool_result")
 _TEXT_HOLDERS = ("text", "value", "content", "thinking", "reasoning", "refusal", "summary")
@@ -41,7 +43,7 @@ class Content:
 
 def holds_parts(value: Any) -> bool:
     """A tool's result may be any JSON, with a `type` of its own."""
-    known = (*_TEXT_KEYS, *MEDIA_TYPES, *_ANTHROPIC_TOOL_TYPES)
+    known = (*_TEXT_KEYS, *_RESPONSES_TEXT_TYPES, *MEDIA_TYPES, *_ANTHROPIC_TOOL_TYPES)
     return isinstance(value, list) and any(
         isinstance(item, dict) and item.get("type") in known for item in value
     )
@@ -111,7 +113,7 @@ def _checked_text(kind: str, part: Part) -> str:
             "vLLM's chat endpoint refuses Anthropic's tool_use and tool_result parts. "
             "Convert them to OpenAI's `tool_calls` and tool messages."
         )
-    if kind not in _TEXT_KEYS and kind not in _REASONING_TYPES:
+    if kind not in (*_TEXT_KEYS, *_RESPONSES_TEXT_TYPES, *_REASONING_TYPES):
         raise ProfileError(
             f"vLLM's chat endpoint reads no part of type {_shown(kind)}. "
             "Make it a text, image_url, audio_url or video_url part."

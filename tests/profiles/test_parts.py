@@ -31,8 +31,6 @@ def sent(tmp_path, message):
     "part",
     [
         text("a") | {"cache_control": {"type": "ephemeral"}},
-        {"type": "input_text", "text": "a"},
-        {"type": "output_text", "text": "a"},
         {"type": "refusal", "refusal": "a"},
         {"type": "thinking", "thinking": "a"},
         {"type": "tool_reference", "name": "a"},
@@ -52,6 +50,8 @@ def test_a_part_that_vllm_reads_is_sent_as_written(tmp_path, part):
     [
         ("a", text("a")),
         ({"text": "a"}, text("a")),
+        ({"type": "input_text", "text": "a"}, text("a")),
+        ({"type": "output_text", "text": "a", "annotations": []}, text("a")),
         ({"type": "text", "value": "a"}, text("a")),
         ({"type": "text", "text": "", "value": "a"}, text("a")),
         ({"type": "input_text", "text": None, "content": "a"}, text("a")),
