@@ -1,7 +1,5 @@
 """The `--space` file: drafters that the user lists in YAML. See docs/search-spaces.md."""
 
-import contextlib
-import json
 import os
 import re
 from collections.abc import Collection, Mapping
@@ -132,9 +130,6 @@ def _with_window(options: Mapping[str, Any], base: Mapping[str, Any]) -> Mapping
 
 def _refuse_secrets(settings: Options) -> None:
     for name, value in settings.items():
-        if isinstance(value, str):
-            with contextlib.suppress(ValueError):  # vLLM also takes a mapping as JSON text.
-                value = json.loads(value) if value.lstrip().startswith("{") else value
         if secrets_in(name, value):
             raise SpaceError(
                 f"{name} holds what looks like a secret, and would be exported; set it in your shell"
@@ -207,6 +202,12 @@ class _Drafter(_Section):
         if not isinstance(values, dict):
             raise _not_a_name_and_value(str(info.field_name))
         return values
+
+    @field_validator("draft")
+    @classmethod
+    def _draft(cls, draft: str) -> str:
+        _refuse_secrets({"draft": draft})
+        return draft
 
     @field_validator("options")
     @classmethod

@@ -1,7 +1,7 @@
 """Reading the values of settings."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 
@@ -15,6 +15,15 @@ def leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
             yield from leaves(name, inner)
     else:
         yield name, value
+
+
+def with_leaves(name: str, value: Any, change: Callable[[str, Any], Any]) -> Any:
+    """The setting with each of its `leaves` changed."""
+    if isinstance(value, Mapping):
+        return {key: with_leaves(key, inner, change) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [with_leaves(name, inner, change) for inner in value]
+    return change(name, value)
 
 
 def parse_number(value: object) -> float | None:

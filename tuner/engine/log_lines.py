@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from spectune.search_spaces.secrets import MASK
+
 # Dumps of a config or a batch run to megabytes, and no error needs more than this.
 _LONGEST_LINE = 2000
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -46,8 +48,9 @@ def _process_in(prefix: str) -> str:
 
 
 def hide_secrets(text: str, secrets: Iterable[str]) -> str:
-    for secret in secrets:
+    # The longest first, or a secret that holds another would be left half shown.
+    for secret in sorted(filter(text.__contains__, filter(None, secrets)), key=len, reverse=True):
         # Whole words only, or a placeholder key such as "x" would shred the log.
         pattern = re.escape(secret) if len(secret) >= 8 else rf"(?<!\w){re.escape(secret)}(?!\w)"
-        text = re.sub(pattern, "[secret]", text)
+        text = re.sub(pattern, MASK, text)
     return text

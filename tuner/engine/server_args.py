@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from spectune.errors import InputError
+from spectune.search_spaces.secrets import masked
 from spectune.search_spaces.values import parse_number
 
 _SHORT_FLAGS = {
@@ -33,11 +34,15 @@ _SHORT_FLAGS = {
 _ABBREVIATIONS = {
     "api-k": "api-key",
     "hf-t": "hf-token",
+    "log-l": "log-level",
+    "logging": "logging-config",
+    "max-logp": "max-logprobs",
     "max-model": "max-model-len",
     "pipeline": "pipeline-parallel-size",
     "served": "served-model-name",
     "specu": "speculative-config",
     "tensor": "tensor-parallel-size",
+    "uvicorn": "uvicorn-log-level",
 }
 _SPECULATIVE_FLAGS = {"spec-method": "method", "spec-model": "model", "spec-tokens": "num_speculative_tokens"}
 _FLAG = re.compile(r"--?[A-Za-z]")
@@ -63,7 +68,8 @@ def parse_server_args(arguments: Sequence[str]) -> dict[str, Any]:
 def _split_flags(arguments: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
     if arguments and not _FLAG.match(arguments[0]):
         raise InputError(
-            f"Unexpected argument {_first_word(arguments[0])!r}. Repeat an option for each of its values, "
+            f"Unexpected argument {masked('', _first_word(arguments[0]))!r}. "
+            "Repeat an option for each of its values, "
             "as in --method ngram --method eagle3. What follows `--` must start with a flag of `vllm serve`: "
             "leave out `vllm serve` itself, and name the model with --model."
         )
@@ -86,7 +92,7 @@ def _split_flags(arguments: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
 
 def _first_word(argument: str) -> str:
     """What an error may repeat of an argument, whose rest may be a secret."""
-    return re.split(r"[\s=]", argument)[0]
+    return re.split(r"[\s=]|://", argument)[0]
 
 
 def _to_mapping(flags: Iterator[tuple[str, list[str]]]) -> dict[str, Any]:
