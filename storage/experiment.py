@@ -2,8 +2,8 @@
 
 import copy
 import json
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +23,8 @@ class Experiment:
     id: int
     #: Launches are numbered across an owner's experiments, since their logs share a folder.
     next_number: int
+    #: As they were stored.
+    conditions: Mapping[str, Any]
     #: For a new experiment, the conditions of the owner's latest one.
     earlier_conditions: Mapping[str, Any] | None
 
@@ -63,6 +65,14 @@ class Experiment:
         with explaining_errors(self.engine.url), self.engine.begin() as connection:
             connection.execute(sa.update(LaunchRow).where(chosen).values(forgotten=True))
 
+    def restate(self, conditions: Mapping[str, Any]) -> None:
+        own = sa.update(ExperimentRow).where(ExperimentRow.id == self.id)
+        with explaining_errors(self.engine.url), self.engine.begin() as connection:
+            if self.engine.dialect.name == "sqlite":
+                # Those of spectune 0.1.0 can hold a secret, which would stay in the file's free space.
+                connection.exec_driver_sql("PRAGMA secure_delete = ON")
+            connection.execute(own.values(conditions=conditions))
+
 
 def _lists_in(measurement: Mapping[str, Any]) -> Iterator[tuple[dict[str, Any], str, int]]:
     """Each list that has a table: what holds it, its name there, and its load level."""
@@ -70,17 +80,32 @@ def _lists_in(measurement: Mapping[str, Any]) -> Iterator[tuple[dict[str, Any], 
         yield from ((part, name, level) for name in _TABLES if name in part)
 
 
-def open_experiment(engine: sa.Engine, owner: str, conditions: Mapping[str, Any]) -> Experiment:
-    """The owner's experiment under exactly these conditions, made if there is none."""
+def open_experiment(
+    engine: sa.Engine,
+    owner: str,
+    conditions: Mapping[str, Any],
+    are_alike: Callable[[Mapping[str, Any]], bool] | None = None,
+) -> Experiment:
+    """The owner's experiment under these conditions or ones that `are_alike`, made if there is none."""
     stored_form = json.loads(json.dumps(conditions))
     owned = ExperimentRow.owner == owner
     with explaining_errors(engine.url), Session(engine) as session, session.begin():
         rows = session.scalars(sa.select(ExperimentRow).where(owned).order_by(ExperimentRow.id)).all()
-        row = next((row for row in rows if row.conditions == stored_form), None)
+        launches = Counter(
+            session.scalars(sa.select(LaunchRow.experiment_id).join(ExperimentRow).where(owned))
+        )
+        alike = [
+            row for row in rows if row.conditions == stored_form or (are_alike and are_alike(row.conditions))
+        ]
+        row = max(alike, key=lambda row: (launches[row.id], row.id), default=None)
+        # Such as one for each port. Left as they are, they could later pass for other conditions too.
+        for other in alike:
+            if other is not row:
+                other.conditions = stored_form
         earlier = rows[-1].conditions if rows and row is None else None
         if row is None:
             row = ExperimentRow(owner=owner, conditions=stored_form)
             session.add(row)
             session.flush()
         last = session.scalar(sa.select(sa.func.max(LaunchRow.number)).join(ExperimentRow).where(owned))
-        return Experiment(engine, row.id, 0 if last is None else last + 1, earlier)
+        return Experiment(engine, row.id, 0 if last is None else last + 1, row.conditions, earlier)

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from spectune.engine.config_file import render_config
 from spectune.errors import InputError
 from spectune.output.export import FORMATS, export, write_exports
+from spectune.planning.deployment import read_deployment
 from tests.output.results import EAGLE, MODEL, STUDIES, interval, won
 
 AWKWARD = 'it\'s "$HOME" `echo x` $(echo y) \\ ;\nsecond line'
@@ -172,3 +173,61 @@ def test_serve_sh_runs_the_vllm_that_was_measured_while_it_exists(tmp_path):
         [tmp_path / "serve.sh"], capture_output=True, text=True, env={"VLLM": "/bin/echo"}
     )
     assert served.stdout.startswith("serve --config")
+
+
+def with_secrets(vllm="vllm"):
+    """A study of a deployment that has secrets inside its flags, and the variables that give them back."""
+    extra = {"url": "https://host/$x?zone=a&token=hush-1", "headers": {"Authorization": "Bearer hush-2"}}
+    deployment = read_deployment("m", ["--kv-transfer-config", json.dumps(extra)], vllm)
+    study = won(
+        settings=deployment.settings,
+        vllm_command=list(deployment.command),
+        secret_variables=list(deployment.secret_variables),
+        withheld_flags=list(deployment.withheld_flags),
+    )
+    return study, extra, deployment.withheld
+
+
+def test_serve_script_puts_withheld_secrets_back_or_stops(tmp_path, run):
+    study, extra, secrets = with_secrets("vllm --password hush-3")
+    write_exports(study, tmp_path)
+    assert not any("hush" in export(study, format) for format in FORMATS)
+    refused = run(tmp_path / "serve.sh")
+    assert (refused.returncode, refused.stdout) == (2, "")
+    assert "SECRET_KV_TRANSFER_CONFIG_TOKEN" in refused.stderr
+    arguments, _ = json.loads(run(tmp_path / "serve.sh", **secrets).stdout)
+    assert arguments[:3] == ["--password", "hush-3", "serve"]
+    assert json.loads(arguments[arguments.index("--kv-transfer-config") + 1]) == extra
+
+
+def test_containers_refer_to_withheld_secrets():
+    study, _, _ = with_secrets()
+    name = "SECRET_KV_TRANSFER_CONFIG_TOKEN"
+    assert f"/$$x?zone=a&token=${{{name}:?" in export(study, "compose")
+    pod = next(yaml.safe_load_all(export(study, "kubernetes")))["spec"]["template"]["spec"]["containers"][0]
+    assert f"/$$x?zone=a&token=$({name})" in " ".join(pod["args"])
+    assert name in [variable["name"] for variable in pod["env"] if "valueFrom" in variable]
+
+
+def test_a_config_file_that_lacks_its_api_key_starts_no_server():
+    study = won(secret_variables=["VLLM_API_KEY"], withheld_flags=["api-key"])
+    text = export(study, "yaml")
+    assert list(yaml.safe_load(text))[-1].startswith("secrets-are-missing")
+    assert "export VLLM_API_KEY and delete that line" in comments(text)
+
+
+def test_what_only_the_wrapper_sets_is_not_silently_dropped(run):
+    study = won(vllm_command=["/gone/wrap.sh"], script_settings=["GPU_MAX_HW_QUEUES=1"])
+    with pytest.raises(InputError, match="GPU_MAX_HW_QUEUES=1, which a container would lack"):
+        export(study, "compose")
+    refused = run("sh", "-c", export(study, "shell"))
+    assert (refused.returncode, refused.stdout) == (2, "")
+
+
+def test_the_files_of_variables_are_mounted_unless_the_image_has_them():
+    env = {"LD_PRELOAD": "/usr/lib/libtcmalloc.so:/data/a.so", "PYTORCH_TUNABLEOP_FILENAME": "/tuned/r.csv"}
+    _, *binds = yaml.safe_load(export(won(env=env), "compose"))["services"]["vllm"]["volumes"]
+    assert [(bind["source"], bind["read_only"]) for bind in binds] == [
+        ("/data/a.so", True),
+        ("/tuned", False),
+    ]

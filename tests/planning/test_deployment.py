@@ -9,7 +9,7 @@ from spectune.core.candidate import BASELINE, Candidate
 from spectune.engine.config_file import command_line
 from spectune.engine.server_args import parse_server_args
 from spectune.errors import InputError
-from spectune.planning.deployment import REPLY_METRICS, read_deployment, withheld_flags
+from spectune.planning.deployment import REPLY_METRICS, read_deployment
 from spectune.planning.options import read_options
 from spectune.search_spaces.drafter import Drafter
 from spectune.search_spaces.runtime import Runtime
@@ -162,15 +162,39 @@ def test_secrets_are_held_apart(monkeypatch):
     deployment = read_deployment(
         "m", ["--api-key", "12345", "--model-loader-extra-config", loader, "--port", "1"]
     )
-    assert deployment.server_config("m", BASELINE) == {"model": "m", "port": 1}
-    assert deployment.trial_config("m", BASELINE, Runtime("0.36.0", "rocm")).keys() == {
-        "model",
-        "model-loader-extra-config",
+    reference = "SECRET_MODEL_LOADER_EXTRA_CONFIG_S3_SECRET_ACCESS_KEY"
+    assert deployment.server_config("m", BASELINE) == {
+        "model": "m",
+        "model-loader-extra-config": {"s3_secret_access_key": f"${{{reference}}}"},
+        "port": 1,
+    }
+    assert deployment.trial_config("m", BASELINE, Runtime("0.36.0", "rocm")) == {
+        "model": "m",
+        "model-loader-extra-config": json.loads(loader),
     }
     assert deployment.env["VLLM_MULTI_STREAM_GEMM_TOKEN_THRESHOLD"] == "8"
-    assert deployment.secret_variables == ("VLLM_S3_SECRET", "VLLM_API_KEY")
+    assert deployment.secret_variables == ("VLLM_S3_SECRET", "VLLM_API_KEY", reference)
     assert {"env-secret", "12345", "nested-secret"} <= set(deployment.secret_values)
-    assert withheld_flags(deployment) == ["--model-loader-extra-config"]
+    assert deployment.withheld_flags == ("api-key", "model-loader-extra-config")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "--max-logprobs 1 --log-level ERROR --uvicorn-log-level error",
+        "--max-logp 0 --logging-config.formatter json --log-config-file /etc/log.json",
+    ],
+)
+def test_trials_get_neither_the_users_logging_nor_max_logprobs(monkeypatch, words):
+    monkeypatch.setenv("VLLM_LOGGING_CONFIG_PATH", "/etc/log.json")
+    deployment = read_deployment("m", words.split(), "env VLLM_CONFIGURE_LOGGING=0 vllm")
+    drafter = Drafter("ngram", server_args={"max-logprobs": 2}, env={"VLLM_LOGGING_LEVEL": "ERROR"})
+    candidate, runtime = Candidate(drafter, 3), Runtime("0.24.0", "rocm")
+    assert deployment.trial_config("m", candidate, runtime).keys() == {"model", "speculative-config"}
+    assert len(deployment.server_config("m", BASELINE)) == 4
+    names = ("VLLM_LOGGING_LEVEL", "VLLM_CONFIGURE_LOGGING", "VLLM_LOGGING_CONFIG_PATH")
+    assert [deployment.trial_env(candidate)[name] for name in names] == ["INFO", "1", ""]
+    assert [deployment.server_env(candidate)[name] for name in names] == ["ERROR", "0", "/etc/log.json"]
 
 
 @pytest.mark.parametrize(
@@ -202,3 +226,12 @@ def test_relative_paths_are_made_absolute(tmp_path, monkeypatch):
         "m", ["--chat-template", "chat.jinja", "--tool-call-parser", "hermes"]
     ).settings
     assert settings == {"chat-template": str(tmp_path / "chat.jinja"), "tool-call-parser": "hermes"}
+    words = ["--lora-modules", "a=hermes", "--kv-transfer-config.extra.file", "chat.jinja"]
+    deployment = read_deployment("m", words, "env VLLM_TUNED_CONFIG_FOLDER=hermes vllm")
+    assert deployment.settings == {
+        "lora-modules": f"a={tmp_path}/hermes",
+        "kv-transfer-config": {"extra": {"file": f"{tmp_path}/chat.jinja"}},
+    }
+    assert deployment.env["VLLM_TUNED_CONFIG_FOLDER"] == f"{tmp_path}/hermes"
+    own = Candidate(Drafter("ngram", server_args={"chat-template": "chat.jinja"}), 3)
+    assert deployment.server_config("m", own)["chat-template"] == f"{tmp_path}/chat.jinja"

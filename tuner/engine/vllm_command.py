@@ -1,5 +1,6 @@
 """The command that runs vLLM, and which vLLM it is."""
 
+import os
 import re
 import shlex
 import shutil
@@ -10,8 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from spectune.engine.log_lines import hide_secrets
 from spectune.errors import InputError
 from spectune.search_spaces.runtime import OLDEST
+from spectune.search_spaces.secrets import printed_forms, secrets_in, secrets_in_environment
 
 Platform = Literal["rocm", "cuda", "cpu"]
 
@@ -32,7 +35,7 @@ _READ_METADATA = (
 
 @dataclass(frozen=True)
 class Vllm:
-    #: The words before `serve`.
+    #: The words before `serve`, less the variables that they set.
     command: tuple[str, ...]
     #: As `vllm --version` prints it, such as 0.32.0+rocm723.
     version: str
@@ -62,7 +65,37 @@ def find_vllm(command: str = "vllm") -> Vllm:
     _refuse_old(versions[0])
     platform = _platform(versions)
     is_known = "triton on cpu" in metadata and platform in ("cpu", None)
-    return Vllm(tuple(words), versions[0], platform, "triton on cpu: True" in metadata if is_known else None)
+    triton_on_cpu = "triton on cpu: True" in metadata if is_known else None
+    return Vllm(_without_variables(words)[0], versions[0], platform, triton_on_cpu)
+
+
+def read_command(command: str) -> tuple[tuple[str, ...], dict[str, str]]:
+    """The words of `--vllm`, and apart from them the variables that it sets with `env`."""
+    return _without_variables(_split(command))
+
+
+def _without_variables(words: list[str]) -> tuple[tuple[str, ...], dict[str, str]]:
+    kept: list[str] = []
+    variables: dict[str, str] = {}
+    is_in_env = False
+    for word in words:
+        name, equals, value = word.partition("=")
+        if is_in_env and equals and re.fullmatch(r"[A-Za-z_]\w*", name) and name != "PATH":
+            variables[name] = value
+            continue
+        if is_in_env and re.fullmatch(r"-|-i|-S.*|--ignore-environment|--split-string.*", word):
+            raise InputError("--vllm cannot use `env -i` or `env -S`. Write `env NAME=VALUE vllm`.")
+        is_for_env = bool(equals) or word.startswith("-") or kept[-1:] in (["-u"], ["--unset"], ["-C"])
+        if is_in_env and not is_for_env and Path(kept[-1]).name == "env":
+            kept.pop()
+        is_in_env = Path(word).name == "env" or (is_in_env and is_for_env)
+        kept.append(word)
+    return tuple(kept), variables
+
+
+def unset_by(command: Sequence[str]) -> list[str]:
+    """The variables that `env -u` takes away."""
+    return re.findall(r"(?:^| )(?:-u ?|--unset[= ])(\w+)", " ".join(command))
 
 
 def _split(command: str) -> list[str]:
@@ -152,7 +185,10 @@ def _printed_version(words: list[str]) -> str:
         # Log lines may come before the version.
         if done.returncode == 0 and (found := list(_VERSION.finditer(done.stdout))):
             return found[-1][0]
-        last_line = (done.stderr.strip() or done.stdout.strip()).rpartition("\n")[2][:300]
+        secrets = secrets_in_environment({**os.environ, **_without_variables(words)[1]})
+        secrets += printed_forms(secrets_in("", shlex.join(words)))
+        output = hide_secrets(done.stderr.strip() or done.stdout.strip(), secrets)
+        last_line = output.rpartition("\n")[2][:300]
         cause = last_line if done.returncode and last_line else "it printed no version of vLLM"
     raise InputError(
         f"vLLM does not work: `{words[0]}{' ...' * (len(words) > 1)} --version` failed: {cause.rstrip('.')}. "

@@ -19,6 +19,7 @@ from spectune.output.result import Challenger, Prediction, Result, Traffic, Tria
 from spectune.output.trial_results import trial_result
 from spectune.output.untried import untried
 from spectune.planning.plan import Plan
+from spectune.planning.wrapper import script_settings
 
 
 def assemble(plan: Plan, evidence: Evidence, answer: Answer | None, warnings: Sequence[str]) -> Result:
@@ -63,8 +64,10 @@ def assemble(plan: Plan, evidence: Evidence, answer: Answer | None, warnings: Se
             too_long=findings.count_too_long(evidence),
         ),
         machine=plan.site.machine,
-        vllm_command=list(plan.site.places[0].command),
+        vllm_command=plan.exported_command,
+        script_settings=script_settings(plan.deployment.command),
         secret_variables=list(plan.deployment.secret_variables),
+        withheld_flags=list(plan.deployment.withheld_flags),
         trials=[trial(judged) for judged in in_order if not judged.launch.is_fresh],
         confirmation=[trial(judged) for judged in in_order if judged.launch.is_fresh],
         predictions=[

@@ -8,15 +8,17 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
 from spectune.core.machine import Machine
 from spectune.engine.config_file import command_line, portable_config
+from spectune.engine.secret_references import spelt
 from spectune.errors import InputError
 from spectune.output.result import Result, TrialResult
-from spectune.search_spaces.values import leaves
+from spectune.planning.local_files import named_paths
 
 IMAGES = {"rocm": "vllm/vllm-openai-rocm", "cuda": "vllm/vllm-openai", "cpu": "vllm/vllm-openai-cpu"}
 GPU_RESOURCES = {"rocm": "amd.com/gpu", "cuda": "nvidia.com/gpu"}
@@ -27,6 +29,8 @@ HUB_CACHE = "/root/.cache/huggingface"
 PROBE_PERIOD_S = 10
 #: A first start also downloads the weights, which the study's launches may not have had to.
 LEAST_STARTUP_S = 3600
+#: Where vLLM's images keep the libraries that their own variables name. A mount would hide those.
+_IN_THE_IMAGE = re.compile(r"/(usr|lib|lib64|opt/venv|opt/rocm[\w.-]*)/")
 
 #: The documents, and what the user must know to apply them.
 Manifest = tuple[list[dict[str, Any]], list[str]]
@@ -48,7 +52,7 @@ def compose(result: Result, trial: TrialResult, image: str | None) -> Manifest:
     container = _container(result, trial, image)
     environment: dict[str, str | None] = {"HF_TOKEN": None}
     environment |= {name: _literal(value) for name, value in trial.env.items()}
-    environment |= {name: f"${{{name}:?this deployment needs it}}" for name in result.secret_variables}
+    environment |= {name: _required(name) for name in result.secret_variables}
     port: dict[str, Any] = {"target": container.port, "published": str(container.port)}
     if container.host:
         port["host_ip"] = "127.0.0.1" if container.host == "localhost" else container.host
@@ -59,7 +63,7 @@ def compose(result: Result, trial: TrialResult, image: str | None) -> Manifest:
     service = {
         "image": _literal(container.image),
         "entrypoint": list(ENTRYPOINT),
-        "command": [_literal(argument) for argument in container.arguments],
+        "command": [spelt(argument, _literal, _required) for argument in container.arguments],
         "environment": environment,
         "ports": [port],
         "volumes": [f"${{HF_HOME:-~/.cache/huggingface}}:{HUB_CACHE}", *binds],
@@ -107,6 +111,11 @@ def _container(result: Result, trial: TrialResult, image: str | None) -> Contain
     config = portable_config(trial.server_config)
     if "uds" in config:
         raise InputError("This deployment listens on a Unix socket (--uds). Export it with --format shell.")
+    if result.script_settings:
+        raise InputError(
+            f"A script in --vllm sets {' '.join(result.script_settings)}, which a container would lack. "
+            "Export with --format shell, or give that to `spectune optimize` itself and measure again."
+        )
     # Inside a container, a server bound to one of the host's addresses would be out of reach.
     host = None if config.get("host") in ("0.0.0.0", "::") else config.pop("host", None)
     return Container(
@@ -133,20 +142,25 @@ def _release_image(machine: Machine) -> str:
 
 
 def _mounts(settings: dict[str, Any]) -> Iterator[tuple[str, bool]]:
-    for name, value in leaves("", settings):
-        if not isinstance(value, str) or name == "root-path":
+    for name, path in named_paths(settings):
+        if name.isupper() and _IN_THE_IMAGE.match(path):
             continue
-        # A LoRA module is written NAME=PATH.
-        path = value.partition("=")[2] if name == "lora-modules" else value
-        if path.startswith("/"):
+        if name == "PYTORCH_TUNABLEOP_FILENAME":
+            # PyTorch puts the GPU's number into the name.
+            yield str(PurePosixPath(path).parent), False
+        else:
             # A snapshot in the Hub's cache is only links into the folder two levels up.
             folder = re.sub(r"(/models--[^/]+)/snapshots/.*", r"\1", path)
-            yield folder, not re.search("dir|cache", name, re.IGNORECASE)
+            yield folder, not re.search("dir|cache|home|debug|dump", name, re.IGNORECASE)
 
 
 def _literal(text: str) -> str:
     """Compose expands $NAME and Kubernetes $(NAME). Both read $$ as one $."""
     return text.replace("$", "$$")
+
+
+def _required(variable: str) -> str:
+    return f"${{{variable}:?this deployment needs it}}"
 
 
 def _compose_hardware(machine: Machine) -> dict[str, Any]:
@@ -191,7 +205,7 @@ def _pod(
         "name": "vllm",
         "image": container.image,
         "command": list(ENTRYPOINT),
-        "args": [_literal(argument) for argument in container.arguments],
+        "args": [spelt(argument, _literal, "$({})".format) for argument in container.arguments],
         "env": env,
         "ports": [{"name": "api", "containerPort": container.port}],
         **_kubernetes_hardware(result.machine),

@@ -9,14 +9,18 @@ from pathlib import Path
 import yaml
 
 from spectune.engine.config_file import command_line, portable_config, render_config
+from spectune.engine.secret_references import spelt
 from spectune.errors import InputError
 from spectune.output import deploy, verdict
 from spectune.output.files import write_atomically
 from spectune.output.result import Result, TrialResult
+from spectune.planning.wrapper import wrapping_words
 from spectune.search_spaces.errors import SpaceError
 from spectune.search_spaces.methods import refuse_lossy
 
 FORMATS = ("yaml", "json", "shell", "compose", "kubernetes")
+#: No option of vLLM's, so that it stops with an error which names this.
+_GUARD = "secrets-are-missing-see-the-end-of-the-config-file"
 
 
 class _Dumper(yaml.SafeDumper):
@@ -35,15 +39,16 @@ def export(result: Result, format: str, *, trial: int | None = None, image: str 
     chosen = _exportable(result, trial)
     if format == "yaml":
         lines = [*_description(result, chosen), *verdict.needs(result, chosen)]
-        return _comments(lines) + render_config(chosen.server_config)
+        return _comments(lines) + render_config(chosen.server_config) + _guard(result)
     if format == "json":
         return _json(result, chosen)
     if format == "shell":
-        arguments = [shlex.join(group) for group in command_line(chosen.server_config)]
-        return _script(result, chosen, arguments)
+        return _script(result, chosen, [_shell_words(group) for group in command_line(chosen.server_config)])
     build = deploy.compose if format == "compose" else deploy.kubernetes
     documents, steps = build(result, chosen, image)
     manifest = yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, width=1000)
+    if wrapping_words(result.vllm_command):
+        steps.append(f"The study ran `{shlex.join(result.vllm_command)}`. The container runs plain `vllm`.")
     if image is None and "+" in result.machine.vllm_version:
         steps.append(
             "The image has the vLLM release measured. If its build differs from yours, give --image."
@@ -55,7 +60,12 @@ def write_exports(result: Result, folder: Path) -> None:
     """Write the answer as vllm.yaml and serve.sh."""
     write_atomically(folder / "vllm.yaml", export(result, "yaml"))
     config = '--config "$(dirname -- "$(readlink -f -- "$0")")/vllm.yaml"'
-    script = _script(result, _exportable(result, None), [config])
+    # vLLM fills in no variable in a config file.
+    script = (
+        export(result, "shell")
+        if result.withheld_flags
+        else _script(result, _exportable(result, None), [config])
+    )
     write_atomically(folder / "serve.sh", script, executable=True)
 
 
@@ -110,6 +120,24 @@ def _comments(paragraphs: list[str]) -> str:
     return "".join(f"{wrapper.fill(verdict.printable(paragraph))}\n" for paragraph in paragraphs)
 
 
+def _guard(result: Result) -> str:
+    """Without its secrets, the file would start a server with no API key, or with a reference for a token."""
+    if not result.withheld_flags:
+        return ""
+    flags = ", ".join(f"--{flag}" for flag in result.withheld_flags)
+    steps = ["export VLLM_API_KEY"] * ("api-key" in result.withheld_flags)
+    steps += ["put each secret in place of its ${SECRET_...}"] * (result.withheld_flags != ["api-key"])
+    advice = (
+        f"This file lacks the secrets of {flags}, so vLLM refuses its last line. serve.sh has the same "
+        f"settings as flags, and does not read it. To use it, {', '.join(steps)} and delete that line."
+    )
+    return f"{_comments([advice])}{_GUARD}: true\n"
+
+
+def _shell_words(words: list[str]) -> str:
+    return " ".join(spelt(word, shlex.quote, lambda name: f'"${{{name}}}"') for word in words)
+
+
 def _json(result: Result, trial: TrialResult) -> str:
     document = {
         "trial": trial.number,
@@ -133,7 +161,10 @@ def _script(result: Result, trial: TrialResult, arguments: list[str]) -> str:
     lines.append(" \\\n  ".join(["set -- serve", *arguments, '"$@"']))
     if result.vllm_command != ["vllm"]:
         is_here = f"command -v {shlex.quote(result.vllm_command[0])} >/dev/null"
-        lines.append(f'[ -z "${{VLLM:-}}" ] && {is_here} && exec {shlex.join(result.vllm_command)} "$@"')
+        lines.append(f'[ -z "${{VLLM:-}}" ] && {is_here} && exec {_shell_words(result.vllm_command)} "$@"')
+        if result.script_settings or wrapping_words(result.vllm_command):
+            message = shlex.quote(f"{result.vllm_command[0]} is missing. Set VLLM to serve without it.")
+            lines.append(f'[ -n "${{VLLM:-}}" ] || {{ echo {message} >&2; exit 2; }}')
     lines.append('exec "${VLLM:-vllm}" "$@"')
     usage = "Arguments are passed on to `vllm serve`. Set VLLM to the path of another vLLM to run that one."
     return "#!/bin/sh\n" + _comments([*_description(result, trial), usage]) + "\n".join(lines) + "\n"

@@ -174,8 +174,12 @@ class Result(BaseModel):
     machine: Machine
     #: The words before `serve` in the command that was measured.
     vllm_command: list[str] = ["vllm"]
+    #: Variables that a script in that command sets, and flags that it adds.
+    script_settings: list[str] = []
     #: Names of variables, such as VLLM_API_KEY, that the deployment needs and exports never hold.
     secret_variables: list[str]
+    #: Flags whose secrets a config file would lack. In `server_config`, `${SECRET_...}` stands for each.
+    withheld_flags: list[str] = []
     #: The search's launches.
     trials: list[TrialResult]
     #: The fresh launches that the speed-up comes from, numbered in one series with `trials`.

@@ -2,38 +2,44 @@
 
 import math
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from spectune.core.candidate import Candidate
+from spectune.engine.secret_references import Withholder, references_in, revealed
 from spectune.engine.server_args import parse_server_args
+from spectune.engine.vllm_command import read_command, unset_by
 from spectune.errors import InputError
+from spectune.planning.local_files import anchored
 from spectune.planning.options import Options
+from spectune.planning.variables import chosen_variables, has_effect, is_tuning, with_default_logging
+from spectune.planning.wrapper import shell_code
 from spectune.search_spaces.checkpoint import local_folder, open_checkpoint
 from spectune.search_spaces.configs import at
 from spectune.search_spaces.runtime import Runtime, since
-from spectune.search_spaces.secrets import is_secret, secrets_in
-
-_ENV_PREFIXES = ("VLLM_", "AITER_", "HSA_", "NCCL_")
-_SECRET_FLAGS = {"api-key": "VLLM_API_KEY", "hf-token": "HF_TOKEN"}
-#: Exports keep these, but a trial is plain HTTP on loopback, needs its metrics, and must not log prompts.
-_NOT_FOR_TRIALS = (
-    "host",
-    "port",
-    "uds",
-    "root-path",
-    "served-model-name",
-    "ssl-",
-    "enable-ssl-refresh",
-    "disable-log-stats",
-    "enable-log-requests",
-    "enable-log-outputs",
+from spectune.search_spaces.secrets import (
+    MASK,
+    is_secret,
+    masked,
+    printed_forms,
+    secrets_in,
+    secrets_in_environment,
 )
+
+_SECRET_FLAGS = {"api-key": "VLLM_API_KEY", "hf-token": "HF_TOKEN"}
+#: Exports keep these. A trial is plain HTTP on loopback, needs its metrics, its log and 20
+#: log-probabilities, and must not log prompts.
+_NOT_FOR_TRIALS = re.compile(
+    r"(no-)?(host|port|uds|api-key|root-path|served-model-name|ssl-.*|enable-ssl-refresh|max-logprobs"
+    r"|disable-log-stats|enable-log-(requests|outputs|deltas)|max-log-len"
+    r"|(uvicorn-)?log-level|log-config-file|logging-config(\..*)?)"
+)
+#: A shorter secret of the environment may stand in a setting by chance.
+_SHORTEST_RECOGNISED = 12
 #: Has each reply say how many of its drafts were accepted. vLLM refuses it without speculation.
 REPLY_METRICS, REPLY_METRICS_RELEASES = "per-request-spec-decode-metrics", since(29)
-_PATH_FLAGS = ("template", "tokenizer", "-dir", "-path", "-plugin", "file", "-certs", "generation-config")
 _KINDS: Mapping[str, tuple[type, str]] = {
     "download-dir": (str, "one path"),
     "host": (str, "one name or address"),
@@ -45,14 +51,22 @@ _SAMPLING_KEYS = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty"
 
 @dataclass(frozen=True)
 class Deployment:
-    #: Keyed as in a `--config` file, with no model, speculative config or secret.
+    #: Keyed as in a `--config` file, with no model or speculative config, and a reference for each secret.
     settings: Mapping[str, Any]
     env: Mapping[str, str]
     speculative_config: Mapping[str, Any] | None = None
+    #: The words of `--vllm`, less its variables, with a reference for each secret.
+    command: tuple[str, ...] = ("vllm",)
     #: Variables that an export needs to be given, because they hold secrets.
     secret_variables: tuple[str, ...] = ()
-    #: Settings with a secret inside. Trials get them; nothing that is written down does.
-    private_settings: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    #: Flags that the settings do not hold whole.
+    withheld_flags: tuple[str, ...] = ()
+    #: What the references stand for.
+    withheld: Mapping[str, str] = field(default_factory=dict, repr=False)
+    #: The variables with a secret inside, as they may be written down, and as trials get them.
+    masked_env: Mapping[str, str] = field(default_factory=dict)
+    private_env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    #: What to hide in a server's log.
     secret_values: tuple[str, ...] = field(default=(), repr=False)
 
     @property
@@ -90,7 +104,7 @@ class Deployment:
         return {"temperature": 1.0} | sampling
 
     def server_config(self, model: str, candidate: Candidate, *, greedy_only: bool = False) -> dict[str, Any]:
-        config = {"model": model, **self.settings, **candidate.server_args}
+        config = {"model": model, **self.settings, **anchored(candidate.server_args)}
         if "attention-backend" in candidate.server_args and at(config, "attention-config", "backend"):
             # vLLM refuses a backend that is given in both ways.
             config["attention-config"] = {
@@ -109,40 +123,80 @@ class Deployment:
 
     def trial_config(self, model: str, candidate: Candidate, runtime: Runtime) -> dict[str, Any]:
         exported = self.server_config(model, candidate).items()
-        config = {name: value for name, value in exported if not name.startswith(_NOT_FOR_TRIALS)}
+        config = {name: value for name, value in exported if is_for_trials(name)}
         # A build that states no release may be too old for the flag, and then no drafter would start.
         if candidate.drafter and runtime.stated_release and runtime.has(REPLY_METRICS_RELEASES):
             config[REPLY_METRICS] = "summary"
-        return config | {**self.private_settings}
+        return dict(revealed(config, self.withheld))
 
     def server_env(self, candidate: Candidate) -> dict[str, str]:
-        return {**self.env, **candidate.env}
+        return {**self.env, **anchored(candidate.env)}
+
+    def trial_env(self, candidate: Candidate) -> dict[str, str]:
+        return with_default_logging({**self.private_env, **self.server_env(candidate)})
 
 
-def read_deployment(model: str, arguments: Sequence[str]) -> Deployment:
+def is_for_trials(flag: str) -> bool:
+    return not _NOT_FOR_TRIALS.fullmatch(flag)
+
+
+def counted_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Less what trials replace or ignore."""
+    return {
+        name: value
+        for name, value in settings.items()
+        if is_for_trials(name) and name not in (REPLY_METRICS, "hf-token")
+    }
+
+
+def counted_variables(env: Mapping[str, str]) -> dict[str, str]:
+    """Less secrets, and what has no effect on a trial."""
+    return {name: value for name, value in masked("", env).items() if has_effect(name) and value != MASK}
+
+
+def read_deployment(
+    model: str, arguments: Sequence[str], vllm: str = "vllm", variable_names: Sequence[str] = ()
+) -> Deployment:
     settings = parse_server_args(arguments)
     named = str(settings.pop("model", model))
     if (local_folder(named) or named) != (local_folder(model) or model):
-        raise InputError(f"The vLLM arguments name the model {named}, but --model is {model}. Keep one.")
+        raise InputError(
+            f"The vLLM arguments name the model {masked('', named)}, but --model is {model}. Keep one."
+        )
     _check(settings)
     speculative_config = settings.pop("speculative-config", None)
 
-    env = {name: value for name, value in sorted(os.environ.items()) if name.startswith(_ENV_PREFIXES)}
-    secrets: dict[str, Any] = {name: env.pop(name) for name in list(env) if is_secret(name, env[name])}
-    private = {name: value for name, value in settings.items() if secrets_in(name, value)}
-    settings = {name: _anchored(name, value) for name, value in settings.items() if name not in private}
-    values = [*secrets.values(), os.environ.get("HF_TOKEN"), *secrets_in("", private)]
-    variables = [name for name, value in secrets.items() if value]
-    variables += [variable for flag, variable in _SECRET_FLAGS.items() if flag in private]
-    # Trials make up a key of their own.
-    private.pop("api-key", None)
+    words, in_command = read_command(vllm)
+    inherited = {name: value for name, value in os.environ.items() if name not in unset_by(words)}
+    chosen = chosen_variables(inherited, variable_names, in_command)
+    keys = {flag: settings.pop(flag) for flag in _SECRET_FLAGS if is_secret(flag, settings.get(flag))}
+    chosen |= {_SECRET_FLAGS[flag]: secrets_in(flag, value)[0] for flag, value in keys.items()}
+    env = {name: value for name, value in sorted(inherited.items()) if is_tuning(name, value)} | chosen
+
+    known = [s for s in secrets_in_environment(inherited | chosen) if len(s) >= _SHORTEST_RECOGNISED]
+    masked_env = {name: shown for name, shown in masked("", env, known).items() if shown != env[name]}
+    secret_env = {name: env[name] for name in masked_env}
+    withholder = Withholder(known)
+    # In the order of their names, so that the order of the flags does not change a reference.
+    public = {name: withholder.setting(name, settings[name]) for name in sorted(settings)}
+    command = withholder.command(words)
+    secrets = secrets_in("", [secret_env, {"HF_TOKEN": inherited.get("HF_TOKEN")}, *shell_code(words)])
     return Deployment(
-        settings,
-        env,
-        speculative_config,
-        tuple(dict.fromkeys(variables)),
-        private,
-        tuple(filter(None, values)),
+        settings=anchored({name: public[name] for name in settings}),
+        env=anchored({name: value for name, value in env.items() if name not in secret_env}),
+        speculative_config=speculative_config,
+        command=command,
+        secret_variables=(*secret_env, *withholder.secrets),
+        withheld_flags=(*(keys.keys() & {"api-key"}), *(n for n in public if references_in(public[n]))),
+        withheld=withholder.secrets,
+        masked_env=masked_env,
+        # On Ray a node has its own of the other secrets. Trials make up an API key.
+        private_env={
+            name: value
+            for name, value in secret_env.items()
+            if name != "VLLM_API_KEY" and (name in chosen or masked_env[name] != MASK)
+        },
+        secret_values=(*secrets_in("", keys), *printed_forms([*secrets, *withholder.secrets.values()])),
     )
 
 
@@ -157,16 +211,3 @@ def _check(settings: Mapping[str, Any]) -> None:
         raise InputError(
             "A server that spans machines cannot be tuned: each trial runs on one. Drop --nnodes."
         )
-
-
-def _anchored(name: str, value: Any) -> Any:
-    """A relative path made absolute, so that an export works from any directory."""
-    if not isinstance(value, str) or not name.endswith(_PATH_FLAGS) or value in ("auto", "vllm"):
-        return value
-    # Unlike Path.exists, this takes a whole inline template without raising.
-    return str(Path(value).absolute()) if os.access(value, os.F_OK) else value
-
-
-def withheld_flags(deployment: Deployment) -> list[str]:
-    """Flags that exports leave out and no variable replaces."""
-    return [f"--{name}" for name in deployment.private_settings if name not in _SECRET_FLAGS]

@@ -37,8 +37,8 @@ class Options(BaseModel):
     model: Text
     profile: Text = "starter"
     out: Path | None = None
-    vllm: Text = "vllm"
-    server_args: Texts = ()
+    vllm: Text = Field(default="vllm", repr=False)
+    server_args: Texts = Field(default=(), repr=False)
     concurrency: Numbers | None = None
     request_rate: Numbers | None = None
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None

@@ -9,10 +9,13 @@ from typing import Any
 
 from spectune.core.candidate import BASELINE, Candidate
 from spectune.core.goal import Goal
+from spectune.engine.secret_references import references_in
 from spectune.errors import InputError
-from spectune.planning.deployment import Deployment, read_deployment, withheld_flags
+from spectune.planning.deployment import Deployment, counted_settings, counted_variables, read_deployment
+from spectune.planning.local_files import input_digests, prompt_file_digests
 from spectune.planning.options import Options
 from spectune.planning.site import Site, survey
+from spectune.planning.wrapper import script_settings, wrapping_words
 from spectune.profiles.loading import load_profile
 from spectune.profiles.profile import Load, Profile
 from spectune.profiles.units import parse_limit, parse_loads
@@ -21,6 +24,7 @@ from spectune.search_spaces.discovery import build_space
 from spectune.search_spaces.drafter import SCHEDULE_KEY, Drafter
 from spectune.search_spaces.incumbent import drafter_from_config
 from spectune.search_spaces.runtime import Runtime
+from spectune.search_spaces.secrets import is_secret
 from spectune.search_spaces.space import Skipped, Space
 from spectune.search_spaces.target import Target, folder_digest, inspect_target
 from spectune.trial.prompts import Pools, split
@@ -53,17 +57,29 @@ class Plan:
         requests = [
             [[r.messages, r.params] for r in conversation] for conversation in self.profile.conversations
         ]
+        deployment, folder = self.deployment, local_folder(self.target.name)
+        settings = counted_settings(deployment.settings)
+        env = counted_variables({**deployment.env, **deployment.masked_env})
         return {
             "model": self.target.name,
             "model revision": self.target.fingerprint,
             "profile": hashlib.sha256(json.dumps(requests).encode()).hexdigest()[:16],
             "load": {load.label: load.weight for load in self.loads},
             "goal": [self.goal.objective, *(limit.label for limit in self.goal.limits)],
-            "server arguments": dict(self.deployment.settings),
-            "environment": dict(self.deployment.env),
+            "server arguments": settings,
+            "environment": env,
+            "command": [*wrapping_words(deployment.command), *script_settings(deployment.command)],
+            "files": input_digests(settings | env) | (prompt_file_digests(folder) if folder else {}),
             "vLLM version": self.site.machine.vllm_version,
             "hardware": self.site.machine.model_dump(exclude={"vllm_version"}),
         }
+
+    @property
+    def exported_command(self) -> list[str]:
+        """The command as it was found where trials run, with a reference for each secret."""
+        given = self.deployment.command
+        found = self.site.places[0].command[-len(given) :]
+        return [word if references_in(word) else own for word, own in zip(given, found, strict=False)]
 
     def allows(self, candidate: Candidate) -> bool:
         """A folder can hold launches from a space that the user has since narrowed, or of an older draft."""
@@ -94,7 +110,8 @@ def remembers_replies(drafter: Drafter) -> bool:
 
 
 def make_plan(options: Options) -> Plan:
-    deployment = read_deployment(options.model, options.server_args)
+    _refuse_secret_names(options)
+    deployment = read_deployment(options.model, options.server_args, options.vllm, options.env)
     profile = load_profile(
         options.profile,
         loads=parse_loads(options.concurrency, options.request_rate),
@@ -111,6 +128,12 @@ def make_plan(options: Options) -> Plan:
     default_sampling = deployment.default_sampling(target.generation_config)
     requests = (request for conversation in profile.conversations for request in conversation)
     temperatures = {r.params.get("temperature", default_sampling["temperature"]) for r in requests}
+    if options.greedy_only and any(temperatures):
+        raise InputError(
+            f"--greedy-only says that no client samples, but some of the traffic runs at temperature "
+            f"{max(temperatures):g}. Drop --greedy-only, or state temperature 0: with --temperature 0, or "
+            'with "temperature": 0 in each request. A request that states none gets the server\'s default.'
+        )
     machine = site.machine
     runtime = Runtime(
         machine.vllm_version,
@@ -149,9 +172,17 @@ def make_plan(options: Options) -> Plan:
         runtime,
         space,
         incumbent,
-        warnings=(*_prompt_warnings(profile, loads, pools), *_secret_warnings(deployment)),
+        warnings=tuple(_prompt_warnings(profile, loads, pools)),
         notes=(*goal_notes, *profile.notes, *site.notes, *space.notes),
     )
+
+
+def _refuse_secret_names(options: Options) -> None:
+    names = {"model": options.model, "draft": list(options.draft), "profile": options.profile}
+    if flag := next((flag for flag, name in names.items() if is_secret("", name)), None):
+        raise InputError(
+            f"--{flag} holds what looks like a secret, and would be stored. Give a path or a name without it."
+        )
 
 
 def _fingerprinted(drafter: Drafter) -> Drafter:
@@ -168,7 +199,7 @@ def _find_site(options: Options, deployment: Deployment) -> Site:
         raise InputError("--gpus and --ray do not go together: on a cluster, Ray assigns the GPUs.")
     from spectune.planning.ray_site import survey_cluster
 
-    return survey_cluster(options.ray, options.vllm, deployment.gpus_per_server)
+    return survey_cluster(options.ray, options.vllm, deployment.gpus_per_server, deployment.env)
 
 
 def _size(load: Load) -> tuple[bool, float]:
@@ -212,10 +243,3 @@ def _prompt_warnings(profile: Profile, loads: tuple[Load, ...], pools: Pools) ->
     if pools.search[0].keys() & pools.confirmation[0].keys():
         warnings.append("With so few prompts, confirmation has to reuse those of the search.")
     return warnings
-
-
-def _secret_warnings(deployment: Deployment) -> list[str]:
-    return [
-        f"{flag} holds a secret, so exports leave it out. Add it yourself when you serve."
-        for flag in withheld_flags(deployment)
-    ]

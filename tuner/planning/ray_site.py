@@ -2,12 +2,15 @@
 
 import logging
 import os
+import re
 import signal
 import socket
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
+
+import psutil
 
 from spectune.errors import InputError
 from spectune.planning.deployment import read_deployment
@@ -46,7 +49,7 @@ def on_node(function: Callable[..., Any], node: str, gpus: int, **options: Any) 
 def _connect(address: str) -> None:
     if address != "auto":
         host, _, port = address.rpartition(":")
-        if "://" in host or not host or not port.isdecimal():
+        if not re.fullmatch(r"[\w.:%\[\]-]+", host) or not port.isdecimal():
             raise InputError("--ray takes the head node's HOST:PORT, or `auto` on a node of the cluster.")
         try:
             # Quicker than Ray at finding a dead address, and it names the cause.
@@ -76,10 +79,12 @@ def _connect(address: str) -> None:
 
 def _survey_node(vllm_command: str, gpus_per_server: int) -> tuple[Site, set[str]]:
     """Also the names of the node's own variables for vLLM."""
-    return survey(vllm_command, None, gpus_per_server), set(read_deployment("", ()).env)
+    # Less what Ray has set since the worker started, such as OMP_NUM_THREADS.
+    variables = read_deployment("", ()).env.keys() & psutil.Process().environ().keys()
+    return survey(vllm_command, None, gpus_per_server), variables
 
 
-def survey_cluster(address: str, vllm_command: str, gpus_per_server: int) -> Site:
+def survey_cluster(address: str, vllm_command: str, gpus_per_server: int, given: Collection[str]) -> Site:
     """The largest set of nodes with like GPUs and one vLLM version: only their speeds can be compared."""
     _connect(address)
     nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
@@ -102,7 +107,7 @@ def survey_cluster(address: str, vllm_command: str, gpus_per_server: int) -> Sit
             why = "it is busy" if is_busy else getattr(error, "cause", error)
             notes.append(f"Ray node {node['NodeManagerAddress']} is left out: {why}")
             continue
-        if ignored := ", ".join(sorted(variables - read_deployment("", ()).env.keys())):
+        if ignored := ", ".join(sorted(variables.difference(given))):
             notes.append(
                 f"Ray node {node['NodeManagerAddress']} sets {ignored}, which trials will not get. "
                 "To have a variable measured and exported, set it where spectune runs."

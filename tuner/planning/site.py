@@ -1,5 +1,6 @@
 """Where trials run: the vLLM and hardware found, divided into places that each take one server."""
 
+import os
 from dataclasses import dataclass
 
 from spectune.core.machine import Machine
@@ -46,5 +47,7 @@ def survey(vllm_command: str, gpu_selection: str | None, gpus_per_server: int) -
         gpus_per_server=len(groups[0]),
         vllm_version=vllm.version,
     )
-    places = tuple(Place(vllm.command, group) for group in groups)
+    # Kubernetes sets this for a Service named vllm, and vLLM then refuses to start.
+    unset = ("env", "-u", "VLLM_PORT") if "://" in os.environ.get("VLLM_PORT", "") else ()
+    places = tuple(Place((*unset, *vllm.command), group) for group in groups)
     return Site(machine, places, triton_on_cpu=vllm.triton_on_cpu)

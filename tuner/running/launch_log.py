@@ -2,19 +2,22 @@
 
 import contextlib
 import socket
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from pydantic import TypeAdapter
 
 from spectune.core.candidate import BASELINE
 from spectune.core.causes import Blame
 from spectune.core.launch import Launch
+from spectune.planning.conditions import DRAFTERS_FILES, differences, is_released, unrecorded
+from spectune.planning.local_files import input_digests
 from spectune.planning.plan import Plan
-from spectune.storage.database import open_engine, open_optuna_storage, sole_writer, sqlite_url
+from spectune.search_spaces.drafter import Drafter
+from spectune.storage.database import open_engine, open_optuna_storage, reading_rows, sole_writer, sqlite_url
 from spectune.storage.experiment import open_experiment
 
 _LAUNCH = TypeAdapter(Launch)
+_RESTORE = "Restore it from a copy, or move it away to measure afresh"
 
 
 class LaunchLog:
@@ -31,20 +34,35 @@ class LaunchLog:
         engine = open_engine(url)
         stack.callback(engine.dispose)
         stack.enter_context(sole_writer(engine, owner))
-        self._experiment = open_experiment(engine, owner, conditions)
+        arguments = plan.options.server_args
+        with reading_rows(engine.url, _RESTORE):
+            self._experiment = open_experiment(
+                engine, owner, conditions, lambda stored: not differences(stored, conditions, arguments)
+            )
         self.optuna_storage = open_optuna_storage(url)
         stack.callback(self.optuna_storage.engine.dispose)
         self.study_name = f"{plan.target.name.rpartition('/')[2]}-{self._experiment.id}"
         self.next_number = self._experiment.next_number
         earlier = self._experiment.earlier_conditions
         #: How this experiment differs from the folder's last one, if it is new.
-        self.differences = _differences(earlier, conditions) if earlier else []
+        self.differences = differences(earlier, conditions, arguments) if earlier else []
+        #: What counts now, and the release that stored this experiment did not record.
+        self.assumed = unrecorded(conditions, arguments) if is_released(self._experiment.conditions) else []
 
-        stored = [_LAUNCH.validate_python(row) for row in self._experiment.launches()]
+        with reading_rows(engine.url, _RESTORE):
+            stored = [_LAUNCH.validate_python(row) for row in self._experiment.launches()]
+        before = self._experiment.conditions.get(DRAFTERS_FILES, {})
+        drafters = [*plan.space.drafters, (plan.incumbent or BASELINE).drafter]
+        files = {path: digest for drafter in drafters for path, digest in _files_of(drafter).items()}
+        edited = {path for path, digest in files.items() if before.get(path, digest) != digest}
         forgotten = {
-            launch.number for launch in stored if _is_redone(launch, stored, plan.options.retry_failed)
+            launch.number
+            for launch in stored
+            if _is_redone(launch, stored, plan.options.retry_failed)
+            or (edited and edited & _files_of(launch.candidate.drafter).keys())
         }
         self._experiment.forget(forgotten)
+        self._experiment.restate({**conditions, DRAFTERS_FILES: before | files})
         self.launches = [launch for launch in stored if launch.number not in forgotten]
 
     def take_number(self) -> int:
@@ -69,12 +87,5 @@ def _is_redone(launch: Launch, stored: Sequence[Launch], retry_failed: bool) -> 
     return retry_failed or not has_baseline or launch.candidate == BASELINE or not blame.is_candidates
 
 
-def _differences(earlier: Mapping[str, Any], now: Mapping[str, Any], within: str = "") -> list[str]:
-    found = []
-    for name in {**earlier, **now}:
-        before, after = earlier.get(name, "unset"), now.get(name, "unset")
-        if isinstance(before, Mapping) and isinstance(after, Mapping):
-            found += _differences(before, after, f"{within}{name} ")
-        elif before != after:
-            found.append(f"{within}{name} (was {before}, now {after})")
-    return found
+def _files_of(drafter: Drafter | None) -> dict[str, str]:
+    return input_digests({**drafter.options, **drafter.server_args, **drafter.env}) if drafter else {}

@@ -17,6 +17,7 @@ from spectune.running.folder import own_folder
 from spectune.running.launch_log import LaunchLog
 from spectune.running.launcher import Launcher
 from spectune.running.loop import run_study
+from spectune.running.readdress import readdress_kept_export
 
 #: Kept back from the budget for writing the answer.
 _WRAP_UP_S = 1.5
@@ -45,6 +46,17 @@ def run(options: Options, console: Console, began: float) -> Result:
             )
         elif log.launches:
             progress.say(f"Resuming after {len(log.launches)} finished launches.")
+        if log.assumed and log.launches:
+            progress.say(
+                f"spectune 0.1.0 stored them without a record of {', '.join(log.assumed)}. "
+                "These count from now on. If one has changed since then, choose another --out."
+            )
         progress.say("Fetching any checkpoint that is not cached.")
         plan = download_ahead(plan, deadline - time.monotonic(), progress.say)
-        return run_study(plan, log, Launcher(plan, log, progress, lock), progress, deadline)
+        result = run_study(plan, log, Launcher(plan, log, progress, lock), progress, deadline)
+        if readdress_kept_export(options.folder, result, plan.deployment):
+            progress.say(
+                "The earlier answer was exported again, with this run's address, served name and logging. "
+                f"The files as they were are in {result.kept_export}."
+            )
+        return result

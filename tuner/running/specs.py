@@ -16,7 +16,7 @@ def trial_spec(plan: Plan, evidence: Evidence, request: LaunchRequest, seconds_l
     server = ServerSpec(
         command=(),
         config_yaml=render_config(deployment.trial_config(plan.target.name, candidate, plan.runtime)),
-        env=deployment.server_env(candidate),
+        env=deployment.trial_env(candidate),
         cache_key=candidate.key if candidate.drafter else None,
         needs_api_key="VLLM_API_KEY" in deployment.secret_variables,
         secrets=deployment.secret_values,
