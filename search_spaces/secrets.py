@@ -22,7 +22,7 @@ _TOKEN_NAME = re.compile(
 _SETTING_NAME = re.compile(
     r"(^|_)(bo[siva]|eo[sivatm]|pad|unk|sep|cls|mask|image|img|video|audio|vision|start|begin|end|stop|think"
     r"|special|placeholder|first|last|next|draft|per)_token$"
-    r"|(^|_)(cache|sort|routing|partition|hash|lookup|public|model|object|config|text|prompt|input|output)_key$"
+    r"|(^|_)(affinity|cache|sort|routing|partition|hash|lookup|public|model|object|config|text|prompt|input|output)_key$"
     r"|(^|_)(pre|post|custom|fusion|grad|graph|forward|single|multi)_pass$"
     r"|_(file|path|dir)$"
 )

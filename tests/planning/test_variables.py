@@ -14,6 +14,7 @@ TUNING = """
     LD_PRELOAD MC_SLICE_SIZE MIOPEN_FIND_MODE MORI_SHMEM_HEAP_SIZE OMP_NUM_THREADS PYTHONHASHSEED
     PYTORCH_TUNABLEOP_ENABLED RCCL_MSCCL_ENABLE ROCBLAS_USE_HIPBLASLT SAFETENSORS_FAST_GPU
     TORCHINDUCTOR_MAX_AUTOTUNE TORCH_BLAS_PREFER_HIPBLASLT TRITON_HIP_USE_ASYNC_COPY UCX_TLS VLLM_PORT
+    TORCH_CUDA_ARCH_LIST VLLM_DP_SESSION_AFFINITY_KEY VLLM_FLASH_ATTN_VERSION
 """
 OF_THE_MACHINE = """
     CUDA_DEVICE_ORDER CUDA_HOME CUDA_VERSION CUDA_VISIBLE_DEVICES GPU_DEVICE_ORDINAL HIP_DEVICE_LIB_PATH
@@ -24,7 +25,7 @@ OF_THE_MACHINE = """
 
 def test_what_tunes_is_exported_and_what_describes_the_machine_is_not(monkeypatch):
     for name in (TUNING + OF_THE_MACHINE).split():
-        monkeypatch.setenv(name, "1")
+        monkeypatch.setenv(name, "on-2")
     monkeypatch.setenv("VLLM_API_KEY", "")
     exported = read_deployment("m", []).env.keys()
     assert exported >= set(TUNING.split())
