@@ -1,7 +1,6 @@
 """Opening a study's database: Optuna's tables and ours, brought up to date."""
 
 import contextlib
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +11,7 @@ from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 
-from spectune.storage.errors import StorageError
+from spectune.storage.errors import DamagedRowError, StorageError
 
 _MIGRATION_LOCK = 0x73706563
 #: Another @ after user:password@, unless it is in a value of the query.
@@ -78,21 +77,19 @@ def explaining_errors(url: sa.URL) -> Iterator[None]:
         ) from None
     except CommandError:
         raise StorageError(f"{_shown(url)} was written by a newer spectune. Upgrade spectune.") from None
-    except (json.JSONDecodeError, UnicodeDecodeError):
-        raise _damaged(url, "a row cannot be read", _RESTORE) from None
     except (sa.exc.SQLAlchemyError, optuna.exceptions.StorageInternalError, RuntimeError) as error:
         raise _unusable(url, error.__cause__ or error) from None
 
 
 @contextlib.contextmanager
-def reading_rows(url: sa.URL, remedy: str) -> Iterator[None]:
+def reading_rows(url: sa.URL, remedy: str = _RESTORE) -> Iterator[None]:
     """For code that trusts what it reads, and so can fail in any way on a damaged row."""
     try:
         yield
     except StorageError:
         raise
     except (ValueError, LookupError, TypeError, AttributeError, AssertionError) as error:
-        raise _damaged(url, f"a row gives {type(error).__name__}", remedy) from None
+        raise DamagedRowError(*_damaged(url, f"a row gives {type(error).__name__}", remedy).args) from None
 
 
 def _check_file(connection: sa.Connection) -> None:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from spectune.storage.database import open_engine, open_optuna_storage, sqlite_url
+from spectune.storage.database import open_engine, open_optuna_storage, reading_rows, sqlite_url
 from spectune.storage.errors import StorageError
 from spectune.storage.experiment import open_experiment
 from spectune.storage.tables import Base
@@ -89,7 +89,7 @@ def test_a_row_that_is_no_json_is_named(url):
     open_experiment(engine, "", {})
     with engine.begin() as connection:
         connection.exec_driver_sql("UPDATE spectune_experiments SET conditions = '{'")
-    with pytest.raises(StorageError, match="damaged"):
+    with pytest.raises(StorageError, match="damaged"), reading_rows(engine.url):
         open_experiment(engine, "", {})
 
 

@@ -35,9 +35,9 @@ def append(log: IO[bytes], text: str) -> None:
 
 
 def printed_forms(secrets: Iterable[str]) -> list[str]:
-    """Each secret also as Python and JSON escape it. The longest come first, as one may hold another."""
+    """Each secret also as Python and JSON escape it."""
     forms = {form for each in secrets for form in (each.strip(), repr(each)[1:-1], json.dumps(each)[1:-1])}
-    return sorted(filter(None, forms), key=len, reverse=True)
+    return sorted(filter(None, forms))
 
 
 def safe_lines(output: IO[str], secrets: Sequence[str]) -> Iterator[str]:

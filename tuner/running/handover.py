@@ -12,14 +12,15 @@ _READY = ".answer"
 _BRIDGE = "bridge.sh"
 
 
-def replace_answer(result: Result, folder: Path) -> None:
+def replace_answer(result: Result, folder: Path, *, with_record: bool = True) -> None:
     """Every file is written in full before the first one is replaced."""
     partial = folder / f"{_READY}.partial"
     partial.mkdir(exist_ok=True)
     try:
         write_exports(result, partial)
         write_atomically(partial / _BRIDGE, export(result, "shell"), executable=True)
-        write_atomically(partial / "result.json", result.model_dump_json(indent=2) + "\n")
+        if with_record:
+            write_atomically(partial / "result.json", result.model_dump_json(indent=2) + "\n")
         partial.rename(folder / _READY)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
