@@ -43,9 +43,17 @@ class Experiment:
                 if items[name]:
                     session.execute(sa.insert(table), [{"launch_id": row.id, **item} for item in items[name]])
 
-    def launches(self) -> list[dict[str, Any]]:
+    def numbers(self) -> list[int]:
+        """Those of `launches`, also where a row is damaged."""
+        query = sa.select(LaunchRow.number).where(LaunchRow.experiment_id == self.id, ~LaunchRow.forgotten)
+        with explaining_errors(self.engine.url), self.engine.connect() as connection:
+            return list(connection.scalars(query.order_by(LaunchRow.id)))
+
+    def launches(self, only: int | None = None) -> list[dict[str, Any]]:
         """What `add_launch` was given, in the order that the launches finished, less the forgotten."""
         remembered = (LaunchRow.experiment_id == self.id) & ~LaunchRow.forgotten
+        if only is not None:
+            remembered &= LaunchRow.number == only
         items = defaultdict(list)
         with explaining_errors(self.engine.url), Session(self.engine) as session:
             rows = session.scalars(sa.select(LaunchRow).where(remembered).order_by(LaunchRow.id)).all()

@@ -105,7 +105,7 @@ def test_only_a_settled_headline_is_green(study, green):
 def test_kept_export_is_said_plainly(page):
     study = inconclusive(kept_export="earlier/before-launch-9")
     for text in (terminal(study), page(study)):
-        assert "vllm.yaml and serve.sh still hold the earlier confirmed answer" in text
+        assert "vllm.yaml and serve.sh still hold the earlier answer" in text
         assert "earlier/before-launch-9" in text
     assert "This is vllm.yaml" not in page(study)
     assert "This is vllm.yaml" in page(inconclusive())

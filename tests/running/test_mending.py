@@ -40,12 +40,13 @@ def test_a_study_outlasts_a_full_disk_a_failing_database_and_a_closed_pipe(study
     execute(study, REFUSE_LAUNCHES)
     assert "disk is full" in study.run(*arguments, status=2).stderr
     execute(study, "DROP TRIGGER refuse")
+    execute(study, "UPDATE spectune_launches SET measurement = '{' WHERE number = 0")
     reader, writer = os.pipe()
     os.close(reader)
     with os.fdopen(writer, "w") as pipe:
         subprocess.run(study.command(*arguments), env=study.env, stdout=pipe, stderr=pipe, check=True)
-    assert [(trial.number, trial.cause) for trial in study.result.trials] == [(0, None), (3, None)]
-    assert len(study.launches) == 4 + len(study.result.confirmation)
+    assert sorted((trial.number, trial.cause) for trial in study.result.trials) == [(3, None), (4, None)]
+    assert len(study.launches) == 5 + len(study.result.confirmation)
     assert any("Broken pipe" in note for note in study.result.notes)
     assert not list(study.out.glob(".unstored*"))
 

@@ -149,7 +149,7 @@ def kept_export(result: Result) -> str | None:
     if result.kept_export is None:
         return None
     return (
-        "vllm.yaml and serve.sh still hold the earlier confirmed answer, which this study did not replace. "
+        "vllm.yaml and serve.sh still hold the earlier answer, which this study did not replace. "
         f"Its result and report are in {result.kept_export}."
     )
 

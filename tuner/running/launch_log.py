@@ -14,10 +14,10 @@ from spectune.planning.local_files import input_digests
 from spectune.planning.plan import Plan
 from spectune.search_spaces.drafter import Drafter
 from spectune.storage.database import open_engine, open_optuna_storage, reading_rows, sole_writer, sqlite_url
+from spectune.storage.errors import DamagedRowError
 from spectune.storage.experiment import open_experiment
 
 _LAUNCH = TypeAdapter(Launch)
-_RESTORE = "Restore it from a copy, or move it away to measure afresh"
 
 
 class LaunchLog:
@@ -35,7 +35,7 @@ class LaunchLog:
         stack.callback(engine.dispose)
         stack.enter_context(sole_writer(engine, owner))
         arguments = plan.options.server_args
-        with reading_rows(engine.url, _RESTORE):
+        with reading_rows(engine.url):
             self._experiment = open_experiment(
                 engine, owner, conditions, lambda stored: not differences(stored, conditions, arguments)
             )
@@ -49,8 +49,15 @@ class LaunchLog:
         #: What counts now, and the release that stored this experiment did not record.
         self.assumed = unrecorded(conditions, arguments) if is_released(self._experiment.conditions) else []
 
-        with reading_rows(engine.url, _RESTORE):
-            stored = [_LAUNCH.validate_python(row) for row in self._experiment.launches()]
+        stored: list[Launch] = []
+        #: The numbers of stored launches that cannot be read. They are forgotten.
+        self.damaged: list[int] = []
+        for number in self._experiment.numbers():
+            try:
+                with reading_rows(engine.url):
+                    stored += map(_LAUNCH.validate_python, self._experiment.launches(number))
+            except DamagedRowError:
+                self.damaged.append(number)
         before = self._experiment.conditions.get(DRAFTERS_FILES, {})
         drafters = [*plan.space.drafters, (plan.incumbent or BASELINE).drafter]
         files = {path: digest for drafter in drafters for path, digest in _files_of(drafter).items()}
@@ -61,7 +68,7 @@ class LaunchLog:
             if _is_redone(launch, stored, plan.options.retry_failed)
             or (edited and edited & _files_of(launch.candidate.drafter).keys())
         }
-        self._experiment.forget(forgotten)
+        self._experiment.forget([*forgotten, *self.damaged])
         self._experiment.restate({**conditions, DRAFTERS_FILES: before | files})
         self.launches = [launch for launch in stored if launch.number not in forgotten]
 

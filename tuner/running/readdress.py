@@ -12,6 +12,7 @@ from spectune.output.files import write_atomically
 from spectune.output.result import Result, read_result
 from spectune.planning.deployment import Deployment, is_for_trials
 from spectune.planning.variables import has_effect
+from spectune.running.handover import replace_answer
 
 
 def readdress_kept_export(folder: Path, result: Result, deployment: Deployment) -> bool:
@@ -29,7 +30,7 @@ def readdress_kept_export(folder: Path, result: Result, deployment: Deployment) 
     while kept.exists():
         kept = kept.with_name(f"{kept.name}+")
     partial.rename(kept)
-    write_exports(changed, folder)
+    replace_answer(changed, folder, with_record=False)
     return True
 
 

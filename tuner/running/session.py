@@ -40,6 +40,8 @@ def run(options: Options, console: Console, began: float) -> Result:
         if lock is None:
             lock = stack.enter_context(own_folder(options.folder))
         log = stack.enter_context(contextlib.closing(LaunchLog(plan)))
+        for number in log.damaged:
+            progress.say(f"The database's record of launch {number} is damaged, so it is measured again.")
         if log.differences:
             progress.say(
                 f"Earlier measurements are kept but not used. What differs: {'; '.join(log.differences)}."
