@@ -14,7 +14,7 @@ $(ENVIRONMENT): pyproject.toml
 	.venv/bin/pip install --quiet --editable '.[dev,ray,postgresql]'
 	touch $@
 
-$(CPU_VLLM): $(BUILD)/install.sh $(BUILD)/common.sh $(BUILD)/mended_sampling.py
+$(CPU_VLLM): $(BUILD)/install.sh $(BUILD)/common.sh $(BUILD)/mended_sampling.py $(BUILD)/planted_faults.py
 	PYTHON=$(PYTHON) $(BUILD)/install.sh .venv-vllm
 
 $(VLLM_036): $(BUILD)/install-0.36.sh $(wildcard $(BUILD)/interpreted_triton/*.py) $(CPU_VLLM)

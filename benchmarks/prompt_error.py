@@ -45,7 +45,7 @@ PLAIN_SECONDS = 100
 
 async def prompt_tokens(port: int, pool: Pool) -> dict[int, int]:
     async with open_session(f"http://127.0.0.1:{port}", harness.API_KEY) as session:
-        return {n: await Client(session, "served").count_tokens(turns[0]) for n, turns in pool.items()}
+        return {n: len(await Client(session, "served").tokenize(turns[0])) for n, turns in pool.items()}
 
 
 def population(measured: Sequence[Measurement], sizes: dict[int, int]) -> list[tuple[Sample, ReplySteps]]:

@@ -87,18 +87,32 @@ def test_the_baseline_can_win_through_the_python_api(study, monkeypatch):
     assert study.exported == {"model": str(study.model)}
 
 
-def test_a_winner_that_corrupts_sampling_is_for_greedy_traffic_only(study):
-    study.set_scenario(Behaviour("ngram", fault="corrupt_when_sampling", **FAST))
-    done = study.run()
+def test_a_drafter_that_corrupts_sampling_is_exported_only_on_the_users_word(study):
+    draft = study.draft("draft")
+    study.set_space({"method": "ngram", "lengths": [3]}, {"draft": draft, "lengths": [3]})
+    corrupting = Behaviour("ngram", fault="corrupt_when_sampling", **FAST)
+    study.set_scenario(corrupting, Behaviour("draft_model", acceptance=0.8, draft_cost=0.15))
+    prompts = ["--profile", study.write_prompts({"prompt": f"Private question {n}"} for n in range(60))]
+    done = study.run(*prompts, "--keep-evidence")
+    assert study.exported["speculative-config"]["model"] == draft
+    assert (study.result.greedy_only, study.result.confirmed) == (False, True)
+    assert "--greedy-only" in done.stderr
+    (saved,) = study.out.glob("logs/*.exchange.json")
+    exchange = json.loads(saved.read_text())
+    assert (exchange["request"]["temperature"] > 0, saved.stat().st_mode & 0o077) == (True, 0)
+    others = (path for path in study.out.rglob("*") if path.is_file() and path != saved)
+    assert not any(exchange["reply"].encode() in path.read_bytes() for path in others)
+
+    done = study.run(*prompts, "--greedy-only")
     assert (study.result.greedy_only, study.result.confirmed) == (True, True)
+    assert study.exported["speculative-config"]["method"] == "ngram"
     assert study.exported["override-generation-config"] == {"temperature": 0}
     assert "greedy traffic only" in " ".join(done.stdout.split())
     assert "greedy traffic only" in (study.out / "vllm.yaml").read_text()
 
-    done = study.run("--temperature", "0.8")
-    assert (study.result.speculative_config, study.result.trials[1].status) == (None, "rejected")
-    assert "What differs: profile" in done.stderr
-    assert len(list(study.out.glob("earlier/*/vllm.yaml"))) == 1
+    launches = len(study.launches)
+    study.run(*prompts)
+    assert (study.exported["speculative-config"]["model"], len(study.launches)) == (draft, launches)
 
 
 def test_a_winner_that_fails_confirmation_is_never_exported(study):

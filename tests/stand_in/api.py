@@ -5,7 +5,6 @@ import json
 import os
 import time
 import uuid
-import zlib
 from collections.abc import Callable
 from contextlib import aclosing
 from http import HTTPStatus
@@ -17,6 +16,7 @@ from tests.stand_in import language
 from tests.stand_in.engine import Engine, Job
 from tests.stand_in.launch import Launch
 from tests.stand_in.log import ENGINE_DEAD, Log
+from tests.stand_in.logprobs import Logprobs
 from tests.stand_in.metrics import metrics_page
 from tests.stand_in.replies import Reply, compose, prompt_tokens
 from tests.stand_in.scenario import append_line
@@ -26,6 +26,7 @@ _ERROR_TYPES = {400: "BadRequestError", 404: "NotFoundError", 500: "InternalServ
 _UNSUPPORTED_SAMPLING = (
     "The min_p and logit_bias sampling parameters are not yet supported with speculative decoding."
 )
+_V1_SCORING_TOKENS = 4096
 _STREAM_HEADERS = {"Content-Type": "text/event-stream; charset=utf-8"}
 _DONE = b"data: [DONE]\n\n"
 _encode = json.JSONEncoder(separators=(",", ":")).encode
@@ -46,6 +47,7 @@ class Api:
         self.engine = Engine(launch)
         self._log, self._crash = log, crash
         self._exposed_requests = 0
+        self._logprobs = Logprobs(launch)
 
     def application(self) -> web.Application:
         application = web.Application(middlewares=[self._guard], client_max_size=2**28)
@@ -56,6 +58,7 @@ class Api:
                 web.get("/metrics", self._metrics),
                 web.get("/v1/models", self._models),
                 web.post("/tokenize", self._tokenize),
+                web.post("/detokenize", self._detokenize),
                 web.post("/v1/chat/completions", self._complete),
                 web.post("/v1/completions", self._complete),
             ]
@@ -99,10 +102,15 @@ class Api:
         )
 
     async def _tokenize(self, request: web.Request) -> web.Response:
-        tokens = prompt_tokens(await self._read(request))
+        tokens = _visible(prompt_tokens(await self._read(request)))
         limit = self.launch.max_model_len
         return web.json_response(
             {"count": len(tokens), "max_model_len": limit, "tokens": tokens, "token_strs": None}
+        )
+
+    async def _detokenize(self, request: web.Request) -> web.Response:
+        return web.json_response(
+            {"prompt": "".join(map(language.spell, (await self._read(request))["tokens"]))}
         )
 
     async def _read(self, request: web.Request) -> dict[str, Any]:
@@ -137,14 +145,19 @@ class Api:
             # vLLM has sent HTTP 200 by the time that its engine looks at the sampling parameters.
             return web.Response(body=_event(error.body) + _DONE, headers=_STREAM_HEADERS)
         scoring = body.get("prompt_logprobs") is not None
-        fault = None if scoring else self._fault_for_request()
-        if fault == "http_500":
+        asks_next_token = body.get("logprobs") and body.get("max_tokens") == 1
+        fault = None if scoring or asks_next_token else self._fault_for_request()
+        if fault == "http_500" or (fault == "fails_when_sampling" and body.get("temperature")):
             raise ApiError(500, f"Failed to process request: {body.get('messages') or body['prompt']!r}")
-        if scoring and self.launch.fault in ("scoring_fails", "scoring_crashes"):
-            if self.launch.fault == "scoring_crashes":
-                self._crash(True)
-            raise ApiError(500, ENGINE_DEAD if self.launch.fault == "scoring_crashes" else "Internal error")
+        outgrows_memory = not self.launch.on_runner_v2 and len(prompt) > _V1_SCORING_TOKENS
+        if scoring and (outgrows_memory or self.launch.fault == "scoring_crashes"):
+            self._crash(True)
+            raise ApiError(500, ENGINE_DEAD)
+        if scoring and self.launch.fault == "scoring_fails":
+            raise ApiError(500, "Internal error")
         reply = compose(self.launch, body, prompt, fault)
+        if not (scoring or asks_next_token):
+            self._logprobs.remember(prompt + reply.tokens)
         job = Job(prompt, len(reply.tokens), None if scoring else body.get("cache_salt") or "", fault)
         if body.get("stream"):
             return await self._stream(request, body, job, reply)
@@ -213,18 +226,17 @@ class Api:
         with_ids = body.get("return_token_ids")
         choice = {
             "index": 0,
-            "logprobs": None,
+            "logprobs": self._logprobs.of_reply(body, job.prompt, reply.tokens),
             "finish_reason": reply.finish_reason,
             "stop_reason": None,
             "token_ids": reply.tokens if with_ids else None,
         }
-        about_prompt = {"prompt_token_ids": job.prompt if with_ids else None, "prompt_logprobs": None}
+        about_prompt = {
+            "prompt_token_ids": _visible(job.prompt) if with_ids else None,
+            "prompt_logprobs": None,
+        }
         if body.get("prompt_logprobs") is not None:
-            rounding = zlib.crc32(repr(self.launch.speculative).encode())
-            damaged = self.launch.fault == "damaged_target"
-            about_prompt["prompt_logprobs"] = language.score(
-                job.prompt, body["prompt_logprobs"], rounding, damaged
-            )
+            about_prompt["prompt_logprobs"] = self._logprobs.of_prompt(job.prompt, body["prompt_logprobs"])
         whole = {**self._envelope(body), "choices": [choice], **self._totals(job)}
         if "messages" in body:
             choice["message"] = {"role": "assistant", "content": None, **reply.delta(0, job.total)}
@@ -244,7 +256,7 @@ class Api:
         async with aclosing(self.engine.generate(job)) as progress:
             async for done in progress:
                 choice = {"index": 0, "logprobs": None, "finish_reason": None}
-                prompt_ids = job.prompt if with_ids and not sent else None
+                prompt_ids = _visible(job.prompt) if with_ids and not sent else None
                 if chat and not sent:
                     role = {**choice, "delta": {"role": "assistant", "content": ""}}
                     await response.write(
@@ -276,6 +288,10 @@ class Api:
         if fault == "crash":
             self._crash(False)
         return ApiError(500, ENGINE_DEAD if fault == "crash" else "Internal server error")
+
+
+def _visible(tokens: list[int]) -> list[int]:
+    return list(map(language.visible, tokens))
 
 
 def _event(payload: dict[str, Any]) -> bytes:

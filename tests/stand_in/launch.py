@@ -64,6 +64,10 @@ class Launch:
         return int(self.scenario.kv_cache_tokens * (0.9 if "model" in self.speculative else 1))
 
     @property
+    def step_tokens(self) -> int:
+        return self.config.get("max-num-batched-tokens", 8192)
+
+    @property
     def caches_prefixes(self) -> bool:
         return self.config.get("enable-prefix-caching", not self.config.get("no-enable-prefix-caching"))
 

@@ -37,7 +37,8 @@ class Log:
             "core.py:123",
             f"Initializing a V1 LLM engine (v{launch.scenario.version}) with config: "
             f"model={launch.config['model']!r}, compilation_config={{'max_cudagraph_capture_size': "
-            f"{launch.config.get('max-cudagraph-capture-size', launch.scenario.graph_tokens)}}}",
+            f"{launch.config.get('max-cudagraph-capture-size', launch.scenario.graph_tokens)}, "
+            f"'compile_ranges_endpoints': [{launch.step_tokens}]}}",
         )
         if launch.fault == "piecewise_graphs":
             self._say(self._engine, "compilation.py:1459", _PIECEWISE, "WARNING")

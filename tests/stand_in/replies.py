@@ -2,6 +2,8 @@
 
 import json
 import random
+import re
+import zlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +11,8 @@ from tests.stand_in import language
 from tests.stand_in.launch import Launch
 
 _EXAMPLES = {"string": "text", "integer": 3, "number": 1.5, "boolean": True, "null": None, "array": []}
+_IMAGE_URL = re.compile(r'"image_url": \{"url": "[^"]*"')
+LONG_CONTEXT = 4000
 
 
 @dataclass(frozen=True)
@@ -44,11 +48,16 @@ def prompt_tokens(body: dict[str, Any]) -> list[int]:
         prompt = body["prompt"]
         return language.tokenize(prompt) if isinstance(prompt, str) else prompt
     tokens = language.tokenize(json.dumps(body["tools"])) if body.get("tools") else []
-    for message in body["messages"]:
+    messages, begun = list(body["messages"]), ""
+    if body.get("continue_final_message"):
+        begun = messages.pop()["content"]
+    for message in messages:
         content = message.get("content") or message.get("tool_calls") or ""
         text = content if isinstance(content, str) else json.dumps(content)
-        tokens += [language.START, *language.tokenize(f"{message['role']} {text}"), language.END]
-    return [*tokens, language.START, *language.tokenize("assistant")]
+        images = [language.REPLY_IDS.stop + zlib.crc32(url.encode()) for url in _IMAGE_URL.findall(text)]
+        words = language.tokenize(f"{message['role']} {_IMAGE_URL.sub('', text)}")
+        tokens += [language.START, *images, *words, language.END]
+    return [*tokens, language.START, *language.tokenize("assistant"), *language.unspell(begun)]
 
 
 def compose(launch: Launch, body: dict[str, Any], prompt: list[int], fault: str | None) -> Reply:
@@ -64,8 +73,18 @@ def compose(launch: Launch, body: dict[str, Any], prompt: list[int], fault: str 
     natural = max(natural, body.get("min_tokens") or 0)
     stops = natural <= limit and not body.get("ignore_eos") and fault != "looping"
 
-    corrupt = fault == "corrupt" or (fault == "corrupt_when_sampling" and temperature > 0)
-    tokens = language.generate(state, natural - 1 if stops else limit, temperature, rng, corrupt)
+    def fault_at(position: int) -> str | None:
+        corrupts = {
+            "corrupt_when_sampling": temperature > 0,
+            "corrupt_when_long": len(prompt) + position > LONG_CONTEXT,
+            "corrupt_with_images": fault == "corrupt_with_images" and max(prompt) >= language.REPLY_IDS.stop,
+        }
+        return "corrupt" if corrupts.get(fault) else fault
+
+    if temperature:
+        temperature = {"ignores_temperature": 1.0, "never_samples": 0}.get(fault, temperature)
+    count = natural - 1 if stops else limit
+    tokens = language.generate(state, count, temperature, rng, body.get("top_k") or 0, fault_at)
     if fault == "looping":
         tokens = [tokens[position % language.LOOP_PERIOD] for position in range(limit)]
     pieces = [language.spell(token) for token in tokens]

@@ -1,50 +1,67 @@
 import random
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from scipy.stats import betabinom
 
 from spectune.stats.counts import chance_of_at_least
 from spectune.stats.output_check import broken_structure, looping, wrong_output
-from tests.simulated import reply_scores, sample
+from spectune.stats.token_odds import Sampling
+from tests.simulated import sample
+from tests.simulated_replies import Fault, Model, checked_launch
 
-SIZES = [(3, 48), (16, 200)]
+SMALL, NOISY = Model(0.25, noise=0.04), Model(0.6, noise=0.15, rerouted=0.03)
 
 
-def rejection_rate(temperature, replies, tokens, studies=400, **fault):
-    rng = random.Random(0)
-    rejected = 0
+def findings(model, traffic, studies, **options):
     for study in range(studies):
-        prompts = range(100 * study, 100 * study + replies)
-        own = reply_scores(rng, prompts, temperature, tokens=tokens, **fault)
-        rejected += wrong_output(own, reply_scores(rng, prompts, temperature, tokens=tokens)) is not None
-    print(f"rejected {rejected} of {studies}")
-    return rejected / studies
+        rng = np.random.default_rng([study, 2])
+        known, own = (checked_launch(rng, study, model, traffic, **each) for each in ({}, options))
+        yield wrong_output(own.scores, known.scores) or wrong_output(own.probe_scores, known.probe_scores)
 
 
-@pytest.mark.parametrize("temperature", [0, 0.8, 1.0])
-@pytest.mark.parametrize(("replies", "tokens"), SIZES)
-def test_healthy_replies_pass(temperature, replies, tokens):
-    assert rejection_rate(temperature, replies, tokens) <= 0.005
+@pytest.mark.parametrize("traffic", [Sampling(0), Sampling(0.7, top_p=0.9), Sampling(1.0)])
+@pytest.mark.parametrize("model", [SMALL, NOISY])
+def test_healthy_launches_pass(model, traffic):
+    assert not any(findings(model, traffic, 40, extra_noise=1.3))
 
 
-@pytest.mark.parametrize("temperature", [0, 0.8])
-@pytest.mark.parametrize(("replies", "tokens", "share"), [(3, 48, 0.15), (16, 200, 0.02)])
-def test_corrupt_replies_fail(temperature, replies, tokens, share):
-    assert rejection_rate(temperature, replies, tokens, studies=100, corrupt_share=share) >= 0.98
+@pytest.mark.parametrize(
+    ("fault", "seen"),
+    [
+        (Fault(garbage=0.1), "would not have written"),
+        (Fault(unverified=0.02), "own odds rule out"),
+        (Fault(temperature=1), "sampled at temperature 0.1"),
+        (Fault(heat=1.6), "unlikely tokens came far more often"),
+        (Fault(lenient=1), "the likeliest token came far more often"),
+    ],
+)
+def test_faults_are_caught_through_the_noise(fault, seen):
+    found = list(findings(NOISY, Sampling(0), 10, fault=fault, batches=6))
+    assert all(found)
+    assert any(seen in wrong.words for wrong in found)
 
 
-def test_sampled_replies_do_not_hide_a_fault_in_greedy_ones():
-    rng = random.Random(0)
-    greedy, sampled = reply_scores(rng, range(4), 0), reply_scores(rng, range(4, 20), 1.0)
-    off = [replace(score, mean_gap=0.4) for score in greedy]
-    assert wrong_output(off + sampled, greedy + sampled).startswith("greedy")
+@pytest.mark.parametrize("fault", [Fault(temperature=1), Fault(heat=2)])
+def test_what_the_deployment_does_without_speculation_too_is_not_the_drafters_fault(fault):
+    rng = np.random.default_rng(0)
+    known, own = (checked_launch(rng, 0, SMALL, Sampling(0), fault=fault, batches=6) for _ in range(2))
+    assert wrong_output(own.probe_scores, [])
+    assert wrong_output(own.probe_scores, known.probe_scores) is None
 
 
-def test_a_target_that_reads_prompts_differently_fails():
-    healthy = reply_scores(random.Random(0), range(4), 0)
-    damaged = [replace(score, prompt_logprob=score.prompt_logprob - 1) for score in healthy]
-    assert "target itself" in wrong_output(damaged, healthy)
+def test_many_sound_replies_do_not_hide_a_fault_in_one_band():
+    sound = checked_launch(np.random.default_rng(0), 0, SMALL, Sampling(0), timed=(32, 300)).scores
+    spoiled = replace(sound[-1], wild_tokens=7)
+    wrong = wrong_output([*sound[:-1], spoiled], sound)
+    assert (wrong.reply, f"a prompt of {spoiled.prompt_tokens} tokens" in wrong.words) == (spoiled, True)
+
+
+def test_a_target_that_reads_one_long_prompt_differently_fails():
+    sound = checked_launch(np.random.default_rng(0), 0, SMALL, Sampling(0), timed=(32, 48)).scores
+    damaged = replace(sound[-1], prompt_logprob=sound[-1].prompt_logprob - 1)
+    assert "target itself" in wrong_output([*sound[:-1], damaged], sound).words
 
 
 @pytest.mark.parametrize("check", [looping, broken_structure])

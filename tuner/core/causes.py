@@ -151,9 +151,7 @@ CAUSES = {
     Cause.FAILED_REQUESTS: Handling(
         Blame.OUTPUT, "A request failed", "Check that the server's settings allow what the requests ask."
     ),
-    Cause.WRONG_OUTPUT: Handling(
-        Blame.OUTPUT, "The output is wrong", f"{_OTHER_STACK} Greedy traffic may be unaffected."
-    ),
+    Cause.WRONG_OUTPUT: Handling(Blame.OUTPUT, "The output is wrong", _OTHER_STACK),
     Cause.LOOPING: Handling(Blame.OUTPUT, "Replies loop", _OTHER_STACK),
     Cause.BROKEN_STRUCTURE: Handling(Blame.OUTPUT, "Structured output is broken", _OTHER_STACK),
 }

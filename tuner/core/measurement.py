@@ -1,7 +1,8 @@
-"""What a trial brings back: raw numbers, with no prompt or reply text."""
+"""What a trial brings back: raw numbers, with no prompt or reply text unless the user asks for it."""
 
 import time
 from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from spectune.core.causes import CAUSES, Blame, Cause
 from spectune.profiles.profile import Load
@@ -106,7 +107,19 @@ class ReplyScore:
     mean_gap: float
     #: Tokens so unlikely that neither rounding nor sampling explains them.
     wild_tokens: int
-    prompt_logprob: float
+    #: How likely the target finds the prompt. None where another launch has nothing to hold it to.
+    prompt_logprob: float | None
+    #: None in studies of release 0.1.0.
+    prompt_tokens: int | None = None
+    #: A reply that was timed, one to the longest prompt of a band, or one from the mixed batch.
+    source: Literal["timed", "band", "probe"] = "timed"
+    has_media: bool = False
+    #: Written under a penalty or a grammar, so a sound server too leaves the top choice.
+    is_constrained: bool = False
+    #: Tokens that the temperature rules out even by the odds that the server gave as it wrote them.
+    forbidden_tokens: int = 0
+    #: One for each of `token_odds.MISFITS`. Empty for a reply that was not freely sampled.
+    misfits: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -140,10 +153,12 @@ class Measurement:
     scores: list[ReplyScore] = field(default_factory=list)
     #: Why scoring failed, if it did.
     scoring_error: str | None = None
-    #: Scores of sampled replies, taken when the traffic itself is all greedy.
+    #: Scores of sampled and greedy replies that were made in one batch.
     probe_scores: list[ReplyScore] = field(default_factory=list)
     #: Why the server could not produce those replies, if it could not.
     probe_error: str | None = None
+    #: With --keep-evidence: requests and replies, by their score or by what they show. Never stored.
+    exchanges: dict[Any, dict[str, Any]] = field(default_factory=dict, repr=False)
     max_model_len: int | None = None
     #: (conversation, turn, tokens left for the reply) of requests that the context limit cuts into.
     tight_requests: list[tuple[int, int, int]] = field(default_factory=list)

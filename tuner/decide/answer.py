@@ -10,7 +10,6 @@ from spectune.decide.contest import Contest
 from spectune.decide.evidence import Evidence
 from spectune.decide.judging import judge
 from spectune.decide.standing import FEWEST_CONVERSATIONS, Standing
-from spectune.stats.output_check import wrong_output
 
 _AGAIN = "Run the same command again to add evidence."
 _MORE_PROMPTS = "Give --profile more conversations."
@@ -24,8 +23,6 @@ class Answer:
     challenger: Contest | None = None
     #: When inconclusive: why, and what would settle it.
     unsettled: tuple[str, str] | None = None
-    #: What the probe of sampled output found wrong with the answer.
-    sampling_fault: str | None = None
     #: Why the search ended while launches were still worth making.
     cut_short: str | None = None
 
@@ -33,8 +30,7 @@ class Answer:
 def conclude(standing: Standing, cut_short: str | None) -> Answer:
     evidence = standing.evidence
     if winner := standing.winner:
-        fault = _sampling_fault(evidence, winner, must_pass=True)
-        return Answer(winner, "gain", sampling_fault=fault, cut_short=cut_short)
+        return Answer(winner, "gain", cut_short=cut_short)
     unsettled = _unsettled(standing, cut_short)
     challenger = next(iter(standing.open or standing.challengers), None)
     return Answer(
@@ -42,7 +38,6 @@ def conclude(standing: Standing, cut_short: str | None) -> Answer:
         "inconclusive" if unsettled else "no_gain",
         standing.contest(challenger) if challenger else None,
         unsettled,
-        _sampling_fault(evidence, evidence.current, must_pass=False),
         cut_short,
     )
 
@@ -94,20 +89,9 @@ def _why_open(standing: Standing, candidate: Candidate) -> tuple[str, str]:
 
 def _unchecked(evidence: Evidence, candidate: Candidate) -> tuple[str, str]:
     launches = [*reversed(evidence.usable[candidate]), *evidence.usable[BASELINE]]
-    why = next(filter(None, (each.launch.measurement.scoring_error for each in launches)), "it was not run")
+    errors = (
+        each.launch.measurement.scoring_error or each.launch.measurement.probe_error for each in launches
+    )
+    why = next(filter(None, errors), "it was not run")
     remedy = "Mend that, then run the same command again."
     return f"The output of {candidate.label} could not be checked ({why}).", remedy
-
-
-def _sampling_fault(evidence: Evidence, candidate: Candidate, *, must_pass: bool) -> str | None:
-    """A config that the user already has is not restricted for a probe that was never made."""
-    if candidate == BASELINE or not evidence.question.all_greedy:
-        return None
-    own, known = (
-        [score for launch in evidence.fresh(side) for score in launch.measurement.probe_scores]
-        for side in (candidate, BASELINE)
-    )
-    if own and known:
-        return wrong_output(own, known)
-    errors = (launch.measurement.probe_error for launch in evidence.fresh(candidate))
-    return next(filter(None, errors), "the probe could not be run" if must_pass else None)

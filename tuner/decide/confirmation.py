@@ -94,7 +94,4 @@ def _request(
         is_pair=True,
         may_burst=question.pools_acceptance(candidate),
     )
-    tried = [each for each in evidence.fresh(candidate) if each.number >= standing.situation.first_number]
-    probed = any(each.measurement.probe_scores for each in evidence.fresh(candidate))
-    probed |= any(each.measurement.probe_error for each in tried)
-    return LaunchRequest(candidate, stage, place, effort, probe=question.all_greedy and not probed)
+    return LaunchRequest(candidate, stage, place, effort, probe=not evidence.is_probed(candidate))

@@ -44,6 +44,7 @@ class Evidence:
     def _judged_alone(self) -> list[Judged]:
         timed = (each for each in self.launches if each.measurement.failure is None)
         baselines = {each.stage: each for each in timed if each.candidate == BASELINE}
+        probed = [each for each in baselines.values() if each.measurement.probe_scores][:1]
         judged = []
         for launch in self.launches:
             if launch.measurement.blame is Blame.BUDGET:
@@ -51,8 +52,10 @@ class Evidence:
             if launch.candidate == BASELINE:
                 judged.append(judge(launch))
             elif self.baseline:
-                references = dict.fromkeys([self.baseline, baselines.get(launch.stage, self.baseline)])
-                judged.append(judge(launch, *references))
+                references = dict.fromkeys(
+                    [self.baseline, *probed, baselines.get(launch.stage, self.baseline)]
+                )
+                judged.append(judge(launch, *references, sampling=self.question.sampling))
         return judged
 
     @cached_property
@@ -120,6 +123,17 @@ class Evidence:
         return candidate == BASELINE or any(
             each.output_check == "passed" for each in launches[1:] or launches
         )
+
+    def sampling_fault(self, candidate: Candidate) -> str | None:
+        """What was wrong with its drafter's sampled output, at any length. Only --greedy-only excuses it."""
+        family = (each for each in self._judged_alone if each.candidate.family == candidate.family)
+        return next(filter(None, (each.sampling_fault for each in family if each.usable)), None)
+
+    def is_probed(self, candidate: Candidate) -> bool:
+        """Whether further launches can do without the check's own requests."""
+        launches = self.usable[candidate][0 if candidate == BASELINE else 1 :]
+        passed = (each.launch.measurement for each in launches if each.output_check == "passed")
+        return any(each.probe_scores or each.probe_error for each in passed)
 
     @cached_property
     def current(self) -> Candidate:

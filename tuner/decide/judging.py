@@ -1,14 +1,14 @@
 """Judging a launch against the baseline: complete, pruned, rejected or failed, and why."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal
 
 from spectune.core.candidate import BASELINE, Candidate
 from spectune.core.causes import CAUSES, Cause
 from spectune.core.launch import Launch, Status
-from spectune.core.measurement import Failure, LoadRun, Measurement
+from spectune.core.measurement import Failure, LoadRun, Measurement, ReplyScore
 from spectune.engine.failure_kinds import KINDS
 from spectune.search_spaces.methods import drafting_style
 from spectune.stats import output_check
@@ -16,6 +16,15 @@ from spectune.stats.counters import total
 
 _FEWEST_DRAFTS = 20
 _LEAST_ACCEPTANCE = 0.01
+#: Release 0.1.0 did not score a longer prompt whole.
+_LONGEST_PROMPT_OF_OLD = 3584
+_GREEDY_ONLY = (
+    "Your own traffic is greedy and passed, but one client that samples would meet this fault, and can "
+    "spoil other users' replies. If no client ever samples, say so with --greedy-only."
+)
+
+#: "none" is the user's word, given with --greedy-only.
+SamplingClients = Literal["in the traffic", "possible", "none"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,10 @@ class Judged:
     status: Status
     output_check: Literal["passed", "failed", "unchecked"]
     fault: Failure | None = None
+    #: The reply that best shows wrong output.
+    worst_reply: ReplyScore | None = None
+    #: What went wrong once sampled requests were mixed in, where the traffic itself has none.
+    sampling_fault: str | None = None
 
     @property
     def candidate(self) -> Candidate:
@@ -48,12 +61,13 @@ class Judged:
             advice = "The replies repeat too little of their context for a lookup."
         if kind := KINDS.get(self.fault.kind or ""):
             advice = (kind.draft_advice if drafter and drafter.draft else None) or kind.advice or advice
+        advice += f" {_GREEDY_ONLY}" if self.sampling_fault else ""
         return f"{heading}: {self.fault.detail.rstrip('.')}. {advice}"
 
 
 # The evidence is built anew after every launch, and what was judged before has not changed.
 @lru_cache(maxsize=4096)
-def judge(launch: Launch, *references: Launch) -> Judged:
+def judge(launch: Launch, *references: Launch, sampling: SamplingClients = "in the traffic") -> Judged:
     """`references` are the launches of the baseline to hold this one to. The baseline itself has none."""
     measurement, baselines = launch.measurement, [reference.measurement for reference in references]
     if failure := measurement.failure:
@@ -62,14 +76,47 @@ def judge(launch: Launch, *references: Launch) -> Judged:
             return Judged(launch, "rejected", "unchecked", fault)
         return Judged(launch, "rejected" if rejected else "failed", "unchecked", failure)
 
-    known_scores = [score for baseline in baselines for score in baseline.scores]
-    checked = bool(measurement.scores and (known_scores or not baselines)) and not measurement.scoring_error
-    if wrong := output_check.wrong_output(measurement.scores, known_scores):
-        return Judged(launch, "rejected", "failed", Failure(Cause.WRONG_OUTPUT, wrong))
-    check: Literal["passed", "unchecked"] = "passed" if checked else "unchecked"
+    check: Literal["passed", "unchecked"] = "passed" if _is_checked(measurement, baselines) else "unchecked"
+    sound = Judged(launch, "pruned" if measurement.pruned else "complete", check)
+    if not baselines:
+        return sound
+    if wrong := output_check.wrong_output(measurement.scores, [s for b in baselines for s in b.scores]):
+        return Judged(launch, "rejected", "failed", Failure(Cause.WRONG_OUTPUT, wrong.words), wrong.reply)
     if launch.candidate.drafter and (fault := _other_fault(measurement, baselines)):
         return Judged(launch, "rejected", check, fault)
-    return Judged(launch, "pruned" if measurement.pruned else "complete", check)
+    fault, reply = _fault_of_mixed_batch(measurement, baselines)
+    if fault is None:
+        return sound
+    if sampling == "none":
+        return replace(sound, sampling_fault=fault.detail)
+    if reply is None and not any(baseline.probe_scores for baseline in baselines):
+        # The deployment itself may be unable to serve such a batch.
+        return replace(sound, output_check="unchecked")
+    return Judged(
+        launch, "rejected", "failed", fault, reply, fault.detail if sampling == "possible" else None
+    )
+
+
+def _is_checked(measurement: Measurement, baselines: Sequence[Measurement]) -> bool:
+    if not measurement.scores or measurement.scoring_error:
+        return False
+    if baselines and all(each.scoring_error or not each.scores for each in baselines):
+        return False
+    if measurement.scores[0].prompt_tokens is None:
+        return all(sample.prompt_tokens <= _LONGEST_PROMPT_OF_OLD for sample in measurement.samples)
+    return True
+
+
+def _fault_of_mixed_batch(
+    measurement: Measurement, baselines: Sequence[Measurement]
+) -> tuple[Failure | None, ReplyScore | None]:
+    known = [score for baseline in baselines for score in baseline.probe_scores]
+    if wrong := output_check.wrong_output(measurement.probe_scores, known):
+        return Failure(Cause.WRONG_OUTPUT, wrong.words), wrong.reply
+    if measurement.probe_error:
+        words = f"in a batch of greedy and sampled requests, {measurement.probe_error}"
+        return Failure(Cause.FAILED_REQUESTS, words), None
+    return None, None
 
 
 def _short_context(measurement: Measurement, baselines: Sequence[Measurement]) -> Failure | None:
@@ -84,6 +131,7 @@ def _other_fault(measurement: Measurement, baselines: Sequence[Measurement]) -> 
         return fault
     known = [sample for baseline in baselines for sample in baseline.samples]
     served = {(sample.conversation, sample.turn) for sample in known}
+    served |= {(score.conversation, score.turn) for baseline in baselines for score in baseline.scores}
     if refusal := next((r for r in measurement.refusals if (r.conversation, r.turn) in served), None):
         return Failure(Cause.FAILED_REQUESTS, refusal.detail)
     if loops := output_check.looping(measurement.samples, known):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from spectune.core.candidate import Candidate
 from spectune.core.goal import Goal
+from spectune.decide.judging import SamplingClients
 from spectune.planning.plan import Plan
 from spectune.profiles.profile import Load
 from spectune.search_spaces.drafter import Drafter
@@ -21,7 +22,7 @@ class Question:
     goal: Goal
     incumbent: Candidate | None = None
     sampler: str = "guided"
-    all_greedy: bool = False
+    sampling: SamplingClients = "in the traffic"
     #: The drafters whose K can follow the batch size.
     schedulable: tuple[Drafter, ...] = ()
     #: A folder can hold launches from a space that the user has since narrowed.
@@ -42,7 +43,7 @@ def question_of(plan: Plan) -> Question:
         plan.goal,
         plan.incumbent,
         plan.options.sampler,
-        plan.runtime.greedy,
+        "none" if plan.options.greedy_only else "possible" if plan.runtime.greedy else "in the traffic",
         tuple(drafter for drafter in plan.space.drafters if supports_schedule(drafter, plan.runtime)),
         plan.allows,
     )

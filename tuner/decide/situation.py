@@ -17,8 +17,8 @@ class LaunchRequest:
     effort: Effort
     #: The launch must end this long before the budget does.
     reserve_s: float = 0.0
-    #: Whether to try sampled output too, although the traffic is all greedy.
-    probe: bool = False
+    #: Whether the output check makes requests of its own, beside scoring the timed replies.
+    probe: bool = True
 
     @property
     def is_fresh(self) -> bool:

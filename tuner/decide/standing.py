@@ -126,9 +126,7 @@ class Standing:
         evidence = self.evidence
         if answer == BASELINE or not evidence.pairs(answer, BASELINE):
             return answer != BASELINE
-        probed = any(launch.measurement.probe_scores for launch in evidence.fresh(BASELINE))
-        is_whole = evidence.is_checked(answer) and (probed or not evidence.question.all_greedy)
-        return not is_whole and self.pairs_left == MOST_PAIRS
+        return not evidence.is_checked(answer) and self.pairs_left == MOST_PAIRS
 
     def _close_rival(self, lead: Candidate) -> Candidate | None:
         scores = self.evidence.scores

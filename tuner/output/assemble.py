@@ -25,13 +25,12 @@ from spectune.planning.wrapper import script_settings
 def assemble(plan: Plan, evidence: Evidence, answer: Answer | None, warnings: Sequence[str]) -> Result:
     """With no answer, the result of an unfinished study."""
     chosen = answer.candidate if answer else next(iter(evidence.ranking), None)
-    greedy_only = bool(answer and answer.sampling_fault)
 
     def trial(judged: Judged) -> TrialResult:
         is_chosen = judged.candidate == chosen
         if answer and is_chosen and judged.status == "pruned":
             judged = replace(judged, status="complete")
-        return trial_result(plan, evidence, judged, greedy_only=greedy_only and is_chosen)
+        return trial_result(plan, evidence, judged)
 
     in_order = sorted(evidence.judged, key=lambda judged: judged.launch.number)
     result = Result(
@@ -45,7 +44,7 @@ def assemble(plan: Plan, evidence: Evidence, answer: Answer | None, warnings: Se
         decision=None,
         finished=False,
         winner=evidence.search[chosen].launch.number if chosen else None,
-        greedy_only=greedy_only,
+        greedy_only=bool(chosen and evidence.sampling_fault(chosen)),
         warnings=[
             *warnings,
             *plan.warnings,

@@ -104,8 +104,8 @@ def _limit_warnings(plan: Plan, usable: Sequence[Judged], winner: Judged) -> Ite
 
 
 def notes(plan: Plan, evidence: Evidence, answer: Answer | None) -> Iterator[str]:
-    if answer and answer.sampling_fault:
-        yield f"The winner did not pass the probe with sampling: {answer.sampling_fault}."
+    if answer and (fault := evidence.sampling_fault(answer.candidate)):
+        yield f"Without --greedy-only the answer would have been rejected: {fault}."
     if not evidence.ranking:
         return
     baseline = evidence.search[BASELINE]

@@ -75,6 +75,8 @@ class TrialResult(BaseModel):
     #: Null without latency limits.
     meets_limits: bool | None
     output_check: Literal["passed", "failed", "unchecked"]
+    #: Its drafter's sampled output is wrong, which --greedy-only excused.
+    greedy_only: bool = False
     kv_cache_tokens: int | None
     attention_backends: list[str]
     #: Seconds by phase: launch, warm-up, measure, check, stop.

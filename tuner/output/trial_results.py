@@ -18,10 +18,11 @@ from spectune.stats.limits import copes, good_share
 from spectune.stats.speed import gain, latencies_ms, mean_tokens_per_step, step_time_ms, throughput
 
 
-def trial_result(plan: Plan, evidence: Evidence, judged: Judged, *, greedy_only: bool) -> TrialResult:
+def trial_result(plan: Plan, evidence: Evidence, judged: Judged) -> TrialResult:
     launch, candidate, measurement = judged.launch, judged.candidate, judged.launch.measurement
     runs = [] if measurement.failure else judged.runs
     counters = total([*(run.counters for run in runs), measurement.burst.counters])
+    greedy_only = bool(evidence.sampling_fault(candidate))
     return TrialResult(
         number=launch.number,
         label=candidate.label,
@@ -35,6 +36,7 @@ def trial_result(plan: Plan, evidence: Evidence, judged: Judged, *, greedy_only:
         loads=[_load(evidence, launch, level) for level in range(len(runs))],
         meets_limits=copes(runs, plan.goal) if runs and plan.goal.limits else None,
         output_check=judged.output_check,
+        greedy_only=greedy_only,
         kv_cache_tokens=measurement.kv_cache_tokens,
         attention_backends=measurement.attention_backends,
         seconds={phase: round(seconds, 2) for phase, seconds in measurement.seconds.items()},

@@ -165,9 +165,9 @@ def side_trial_evidence(result: Result, trial: TrialResult) -> list[str]:
         sentences.append(f"{_gain(result, trial.speedup)} in one launch.")
     if trial.output_check == "unchecked":
         sentences.append("Its output was not checked.")
-    elif not any(result.traffic.temperatures):
-        sentences.append("Its output was checked at temperature 0 only.")
-    if result.greedy_only:
+    if trial.greedy_only:
+        sentences.append(GREEDY_ONLY)
+    elif result.greedy_only:
         sentences.append("The study's answer did not pass the check of sampled output, and this may not.")
     return sentences
 

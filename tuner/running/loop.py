@@ -14,6 +14,7 @@ from spectune.output.commentary import comment_on
 from spectune.output.progress import Progress
 from spectune.output.result import Result
 from spectune.planning.plan import Plan
+from spectune.running.bad_exchanges import note_lost_exchanges, save_bad_exchanges
 from spectune.running.launch_log import LaunchLog
 from spectune.running.launcher import Launcher
 from spectune.running.publishing import Publisher
@@ -26,6 +27,8 @@ def run_study(plan: Plan, log: LaunchLog, launcher: Launcher, progress: Progress
     question, first_number = question_of(plan), log.next_number
     publisher = Publisher(plan, log, launcher, progress)
     evidence = Evidence(question, tuple(log.launches))
+    if plan.options.keep_evidence:
+        note_lost_exchanges(plan.options.folder, evidence, progress)
     try:
         while True:
             seconds_left, in_flight = deadline - time.monotonic(), tuple(launcher.in_flight.values())
@@ -43,6 +46,7 @@ def run_study(plan: Plan, log: LaunchLog, launcher: Launcher, progress: Progress
                 launch = launcher.collect(deadline)
                 evidence = Evidence(question, tuple(log.launches))
                 comment_on(launch, evidence, plan, progress)
+                save_bad_exchanges(plan.options.folder, evidence, progress)
     except BaseException:
         launcher.abandon_all()
         if log.next_number > first_number:

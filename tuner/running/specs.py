@@ -1,13 +1,12 @@
 """From a decision's request for a launch to the trial that makes it."""
 
-from typing import Literal
-
 from spectune.decide.evidence import Evidence
 from spectune.decide.rounds import prompts_of
 from spectune.decide.situation import LaunchRequest
 from spectune.engine.config_file import render_config
 from spectune.engine.server import ServerSpec
 from spectune.planning.plan import Plan, remembers_replies
+from spectune.trial.check import CheckSpec
 from spectune.trial.run import TrialSpec
 
 
@@ -36,18 +35,14 @@ def trial_spec(plan: Plan, evidence: Evidence, request: LaunchRequest, seconds_l
         pools=pools,
         goal=plan.goal,
         effort=request.effort,
-        default_temperature=plan.default_sampling["temperature"],
+        check=CheckSpec(
+            plan.default_sampling,
+            probe=dict(enumerate(plan.profile.conversations)) if request.probe else {},
+            keep_exchanges=plan.options.keep_evidence,
+        ),
         start_timeout_s=plan.options.start_timeout,
         stall_timeout_s=plan.options.stall_timeout,
         seconds_left=seconds_left - request.reserve_s,
         may_replay=not (candidate.drafter and remembers_replies(candidate.drafter)),
-        probe=_probe(plan, request),
         tight_requests=tight_requests,
     )
-
-
-def _probe(plan: Plan, request: LaunchRequest) -> Literal["none", "apart", "as_traffic"]:
-    if request.probe:
-        return "apart"
-    # The few replies that are scored could all be greedy ones.
-    return "as_traffic" if 0 in plan.temperatures and not plan.runtime.greedy else "none"

@@ -1,17 +1,20 @@
 """Whether a candidate's replies are ones that the target would have written.
 
 Text cannot be compared: rounding at near-ties changes even the baseline's. So the target scores both sides'
-replies, and a candidate's must be about as likely as the baseline's.
+replies. A candidate's must be as likely as its sampling leads one to expect, and as the baseline's are.
 """
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from statistics import fmean, stdev
+from typing import NamedTuple
 
 from scipy.special import bdtrc
 
 from spectune.core.measurement import ReplyScore, Sample
 from spectune.stats.counts import chance_of_at_least
+from spectune.stats.token_odds import MISFITS
 
 # Before any reply is seen: about 1 token in 200 may be wild, and most models rarely loop or break a call.
 _WILD_PRIOR = (1.0, 200.0)
@@ -20,26 +23,84 @@ _WILD_CHANCE = 1e-4
 _FAULT_CHANCE = 1e-3
 _FLIP_CHANCE = 4e-3
 _STANDARD_ERRORS = 4
+_MOST_MISFIT = 10.0
+
+Scores = Sequence[ReplyScore]
 
 
-def wrong_output(scores: Sequence[ReplyScore], baseline: Sequence[ReplyScore]) -> str | None:
-    """What is wrong with the scored replies, if anything is."""
-    for sampled in (False, True):
-        own, known = ([s for s in side if (s.temperature > 0) == sampled] for side in (scores, baseline))
-        if own and known and (fault := _unlikely_replies(own, known) or _wild_tokens(own, known)):
-            return f"{'sampled' if sampled else 'greedy'} {fault}"
-    return _damaged_target(scores, baseline)
+class Wrong(NamedTuple):
+    #: What was seen, and on which traffic.
+    words: str
+    #: The reply that shows it best.
+    reply: ReplyScore
 
 
-def _tokens(scores: Sequence[ReplyScore]) -> int:
+def wrong_output(scores: Scores, baseline: Scores) -> Wrong | None:
+    return next(_faults(scores, baseline), None)
+
+
+def _faults(scores: Scores, baseline: Scores) -> Iterator[Wrong]:
+    groups = defaultdict(list)
+    for score in scores:
+        groups[_traffic(score)].append(score)
+    for test in (_wild_tokens, _forbidden_tokens, _unlikely_replies, _wrong_sampling):
+        for traffic, own in groups.items():
+            known = [score for score in baseline if _traffic(score) == traffic]
+            if wrong := test(own, known):
+                yield Wrong(f"in {traffic}, {wrong.words}", wrong.reply)
+    yield from _damaged_target(scores, baseline)
+
+
+def _traffic(score: ReplyScore) -> str:
+    """Replies that share these words are judged together."""
+    media = " with media" if score.has_media else ""
+    if score.source == "band" and not media:
+        return f"a greedy reply to a prompt of {score.prompt_tokens:,} tokens"
+    if score.source == "probe" and score.temperature:
+        return f"replies sampled at temperature {score.temperature:g}"
+    if score.source == "probe":
+        return "greedy replies that shared a batch with sampled ones"
+    constrained = " under a penalty or grammar" if score.is_constrained else ""
+    return f"{'sampled' if score.temperature else 'greedy'} replies{constrained} to your prompts{media}"
+
+
+def _tokens(scores: Scores) -> int:
     return sum(score.tokens for score in scores)
 
 
-def _mean_gap(scores: Sequence[ReplyScore]) -> float:
+def _mean_gap(scores: Scores) -> float:
     return fmean([score.mean_gap for score in scores], [score.tokens for score in scores])
 
 
-def _unlikely_replies(scores: Sequence[ReplyScore], baseline: Sequence[ReplyScore]) -> str | None:
+def _forbidden_tokens(scores: Scores, baseline: Scores) -> Wrong | None:
+    """No rounding explains one. Only a logits processor can, and the baseline then has them too."""
+    own, known = (sum(score.forbidden_tokens for score in side) for side in (scores, baseline))
+    if own / _tokens(scores) <= (10 * known / _tokens(baseline) if known else 0):
+        return None
+    words = f"{own} of {_tokens(scores)} tokens got through that the target's own odds rule out"
+    return Wrong(words, max(scores, key=lambda score: score.forbidden_tokens))
+
+
+def _wrong_sampling(scores: Scores, baseline: Scores) -> Wrong | None:
+    own, known = ([score for score in side if score.misfits] for side in (scores, baseline))
+    for position, (_, factor) in enumerate(MISFITS if own else ()):
+        misfit, usual = (sum(score.misfits[position] for score in side) for side in (own, known))
+        # What the baseline shows too is the deployment's own doing.
+        if misfit > _MOST_MISFIT + (2 * usual * _tokens(own) / _tokens(known) if usual > 0 else 0):
+            words = (
+                "unlikely tokens came far more often than the temperature allows"
+                if factor > 1
+                else "the likeliest token came far more often than the temperature allows"
+            )
+            worst = max(own, key=lambda score: score.misfits[position])
+            return Wrong(f"{words} ({_tokens(own)} tokens were checked)", worst)
+    return None
+
+
+def _unlikely_replies(scores: Scores, baseline: Scores) -> Wrong | None:
+    # Freely sampled replies differ widely by chance, and each token's own odds say more.
+    if not baseline or all(score.misfits and score.temperature <= 1 for score in scores):
+        return None
     own, known = _mean_gap(scores), _mean_gap(baseline)
     temperature = max(score.temperature for score in scores)
     # The spread is the baseline's: corrupt replies vary so much that their own would excuse them.
@@ -48,32 +109,40 @@ def _unlikely_replies(scores: Sequence[ReplyScore], baseline: Sequence[ReplyScor
     between_tokens = (0.2 + temperature) * math.sqrt(1 / _tokens(scores) + 1 / _tokens(baseline))
     if own - known <= 0.05 + 0.4 * temperature + _STANDARD_ERRORS * max(between_replies, between_tokens):
         return None
-    return f"replies fall {own:.2f} nats a token below the top choice, against the baseline's {known:.2f}"
+    words = (
+        f"tokens were on average {own:.2f} below the target's top choice in log-probability, "
+        f"against {known:.2f} without speculation"
+    )
+    return Wrong(words, max(scores, key=lambda score: score.mean_gap))
 
 
-def _wild_tokens(scores: Sequence[ReplyScore], baseline: Sequence[ReplyScore]) -> str | None:
+def _wild_tokens(scores: Scores, baseline: Scores) -> Wrong | None:
+    if not baseline and scores[0].is_constrained:
+        return None
     own, known = (sum(score.wild_tokens for score in side) for side in (scores, baseline))
     # Wild tokens come in runs, which the count's model ignores, so their rate must be well up too.
-    if own / _tokens(scores) <= 0.005 + 3 * known / _tokens(baseline):
+    if own / _tokens(scores) <= 0.005 + 3 * known / (_tokens(baseline) or 1):
         return None
     if chance_of_at_least(own, _tokens(scores), known, _tokens(baseline), _WILD_PRIOR) > _WILD_CHANCE:
         return None
-    return (
-        f"replies hold {own} tokens in {_tokens(scores)} that the target would not have chosen, "
-        f"against the baseline's {known} in {_tokens(baseline)}"
-    )
+    usual = f", against {known} of {_tokens(baseline)} without speculation" if baseline else ""
+    words = f"{own} of {_tokens(scores)} tokens are ones that the target would not have written{usual}"
+    return Wrong(words, max(scores, key=lambda score: score.wild_tokens))
 
 
-def _damaged_target(scores: Sequence[ReplyScore], baseline: Sequence[ReplyScore]) -> str | None:
+def _damaged_target(scores: Scores, baseline: Scores) -> Iterator[Wrong]:
     """A damaged target agrees with its own replies, but reads the same prompts differently."""
-    known = {(score.conversation, score.turn): score.prompt_logprob for score in baseline}
-    pairs = [(s.prompt_logprob, known[key]) for s in scores if (key := (s.conversation, s.turn)) in known]
-    if not pairs:
-        return None
-    shift = fmean(abs(own - usual) for own, usual in pairs)
-    if shift <= max(0.3, -0.1 * fmean(usual for _, usual in pairs)):
-        return None
-    return f"the target itself is changed: it scores the same prompts {shift:.2f} nats a token differently"
+    known = {(s.conversation, s.turn, s.prompt_tokens): s.prompt_logprob for s in baseline}
+    shifts: defaultdict[str, dict[ReplyScore, float]] = defaultdict(dict)
+    for score in scores:
+        usual = known.get((score.conversation, score.turn, score.prompt_tokens))
+        if score.prompt_logprob is not None and usual is not None:
+            prompts = f"a prompt of {score.prompt_tokens:,} tokens" if score.source == "band" else "prompts"
+            shifts[prompts][score] = abs(score.prompt_logprob - usual)
+    for prompts, own in shifts.items():
+        if (shift := fmean(own.values())) > 0.3:
+            words = f"the target itself is changed: its log-probabilities for {prompts} moved by {shift:.2f}"
+            yield Wrong(words, max(own, key=own.__getitem__))
 
 
 def looping(samples: Sequence[Sample], baseline: Sequence[Sample]) -> str | None:

@@ -116,9 +116,9 @@ class Client:
             return {"messages": request.messages}
         return {"prompt": "\n\n".join(text_of(message) for message in request.messages)}
 
-    async def count_tokens(self, request: Request) -> int:
+    async def tokenize(self, request: Request) -> list[int]:
         template = {name: request.params[name] for name in _TEMPLATE_FIELDS if name in request.params}
-        return int((await self.post("/tokenize", {**self._prompt_fields(request), **template}))["count"])
+        return list((await self.post("/tokenize", {**self._prompt_fields(request), **template}))["tokens"])
 
     async def stream(self, call: Call, timing: Timing, *, read: bool) -> Reply:
         """Stream one reply. Unless `read` is set, only its first token and its end are timed and parsed."""

@@ -13,7 +13,7 @@ _TEMPLATE_TOKENS = 512
 
 async def has_chat_template(client: Client) -> bool:
     try:
-        await client.count_tokens(Request(({"role": "user", "content": "Hello"},)))
+        await client.tokenize(Request(({"role": "user", "content": "Hello"},)))
     except TrialError as error:
         return "chat template" not in error.failure.detail
     return True
@@ -32,7 +32,7 @@ async def find_tight_requests(
             if size + _TEMPLATE_TOKENS + wanted <= max_model_len:
                 continue
             try:
-                room = max_model_len - await client.count_tokens(request)
+                room = max_model_len - len(await client.tokenize(request))
             except RefusedError as error:
                 if "maximum context length" not in error.failure.detail:
                     continue

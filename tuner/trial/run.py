@@ -7,7 +7,7 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import aiohttp
 
@@ -23,13 +23,14 @@ from spectune.engine.smi import Gpu
 from spectune.profiles.profile import Load
 from spectune.stats.stopping import MOST_SECONDS, StopRule
 from spectune.trial.burst import BurstDriver
+from spectune.trial.check import Check, CheckSpec
 from spectune.trial.client import Client, open_session
 from spectune.trial.client_locks import hold_any
 from spectune.trial.context import find_tight_requests, has_chat_template
-from spectune.trial.load import Exchange, LoadDriver
+from spectune.trial.load import LoadDriver
 from spectune.trial.privacy import hide_prompts
 from spectune.trial.prompts import Pool, distinct_requests, fit, open_conversations
-from spectune.trial.scoring import sample_probes, score_replies
+from spectune.trial.scoring import Scorer
 from spectune.trial.scratch import scratch_folder
 from spectune.trial.takes import Take, in_turns, take_until_settled
 
@@ -51,15 +52,13 @@ class TrialSpec:
     pools: tuple[Pool, ...]
     goal: Goal
     effort: Effort
-    default_temperature: float
+    check: CheckSpec
     start_timeout_s: float
     stall_timeout_s: float
     #: The trial is over, its server gone, within this time.
     seconds_left: float = math.inf
     #: False for drafters that remember earlier replies.
     may_replay: bool = True
-    #: Sampled replies of a probe count as a finding of their own, or, when some traffic samples, as traffic.
-    probe: Literal["none", "apart", "as_traffic"] = "none"
     #: None makes the trial find them itself.
     tight_requests: tuple[tuple[int, int, int], ...] | None = None
     gpus: tuple[Gpu, ...] = ()
@@ -148,7 +147,7 @@ class _Trial:
                 return Failure(Cause.CRASH_UNDER_LOAD, failure.detail)
             return failure
 
-    def _explain(self, failure: Failure, server: Server, connections: int = 0) -> Failure:
+    def _explain(self, failure: Failure, server: Server, connections: int) -> Failure:
         failure = server.explain(failure, connections)
         failure = replace(failure, detail=self._without_prompts(failure.detail))
         # Only now, because a prompt that the server quotes can speak of a full disk too.
@@ -180,7 +179,15 @@ class _Trial:
 
         if spec.effort.check_if_pruned or not measurement.pruned:
             self._enter("check")
-            await self._check(server, client, in_turns(kept), warm_up, measurement.max_model_len)
+            scorer = Scorer(
+                client,
+                measurement.max_model_len,
+                server_log.is_on_runner_v2(start_up),
+                measurement.graph_tokens,
+                server_log.step_tokens(start_up),
+            )
+            explain = partial(self._words_for, server, client)
+            await Check(spec.check, scorer, measurement, explain).run(in_turns(kept))
         if spec.may_burst and not measurement.pruned and all(run.acceptance for run in measurement.runs):
             await self._burst(server, client, pools)
 
@@ -245,30 +252,6 @@ class _Trial:
             burst_follows=spec.may_burst,
         )
 
-    async def _check(
-        self, server: Server, client: Client, exchanges: list[Exchange], warm_up: Pool, max_model_len: int
-    ) -> None:
-        """A failure here leaves the timing standing, and the output unchecked."""
-        spec, measurement = self._spec, self._measurement
-        seconds = max(2.0, 0.1 * measurement.seconds["launch"])
-        try:
-            async for score in score_replies(
-                client, exchanges, spec.default_temperature, max_model_len, seconds
-            ):
-                measurement.scores.append(score)
-        except _SERVER_ERRORS as error:
-            measurement.scoring_error = await self._words_for(error, server)
-            return
-        if spec.probe == "none":
-            return
-        try:
-            probes = await sample_probes(client, warm_up)
-            scores = [score async for score in score_replies(client, probes, 0, max_model_len, math.inf)]
-        except _SERVER_ERRORS as error:
-            measurement.probe_error = await self._words_for(error, server)
-        else:
-            (measurement.probe_scores if spec.probe == "apart" else measurement.scores).extend(scores)
-
     async def _burst(self, server: Server, client: Client, pools: list[Pool]) -> None:
         """A failure here leaves the timing standing."""
         spec, measurement = self._spec, self._measurement
@@ -281,16 +264,16 @@ class _Trial:
         try:
             await driver.run(spec.stall_timeout_s, lambda: server.is_building)
         except _SERVER_ERRORS as error:
-            words = await self._words_for(error, server, client.most_connections)
+            words = await self._words_for(server, client, error)
         measurement.burst = replace(driver.burst, error=words)
 
-    async def _words_for(self, error: Exception, server: Server, connections: int = 0) -> str:
+    async def _words_for(self, server: Server, client: Client, error: Exception) -> str:
         """For an error that leaves the timing standing. One of the machine's is raised instead."""
         await asyncio.sleep(_REPORT_LAG_S)
         failure = _failure_of(error)
         if failure.blame.is_candidates:
             failure = Failure(Cause.FAILED_REQUESTS, str(error))
-        failure = self._explain(failure, server, connections)
+        failure = self._explain(failure, server, client.most_connections)
         if failure.blame is Blame.MACHINE:
             error = TrialError(failure.cause, failure.detail)
             error.failure = failure
@@ -299,7 +282,9 @@ class _Trial:
 
     def _without_prompts(self, message: str) -> str:
         # A server that never started has seen no prompt, though its error may share words with one.
-        sent = [] if self._phase == "launch" else [self._spec.warm_up, *self._spec.pools]
+        sent = (
+            [] if self._phase == "launch" else [self._spec.warm_up, *self._spec.pools, self._spec.check.probe]
+        )
         return hide_prompts(message, sent)
 
 

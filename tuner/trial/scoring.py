@@ -1,115 +1,157 @@
-"""Asking the target how likely it finds replies, for the output check."""
+"""Asking the target how likely it finds a reply, with the whole of its prompt."""
 
 import asyncio
-import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
 from spectune.core.causes import Cause
 from spectune.core.measurement import ReplyScore, TrialError
-from spectune.profiles.profile import Request
-from spectune.trial.client import Client, Timing
-from spectune.trial.load import Exchange
-from spectune.trial.prompts import Call, Pool, fresh_salt
-from spectune.trial.watch import within
+from spectune.stats.token_odds import NEVER, Odds, misfits, prompt_reading
+from spectune.trial.client import Client
+from spectune.trial.prompts import fresh_salt
+from spectune.trial.transcripts import Transcript, as_the_template_renders, reading
 
-#: vLLM holds the logits of a whole prefill chunk while it scores, so a scoring request is kept short.
-TOKEN_CAP = 4096
-_LONGEST_PROMPT = TOKEN_CAP - 512
-_PROMPT_HEAD = 256
-_FEWEST_REPLIES = 3
-_FEWEST_TOKENS = 128
-_MOST_REPLIES = 32
-
-PROBE_TEMPERATURE = 0.8
-_PROBE_REPLIES = 4
-_PROBE_TOKENS = 40
-
-
-def wild_gap(temperature: float) -> float:
-    """The gap in nats past which neither rounding at a near-tie nor sampling explains a token."""
-    return 2 + 10 * temperature
+#: Runner V1 holds the logits of a whole step while it scores, in memory that vLLM has not set aside.
+V1_TOKEN_CAP = 4096
+#: vLLM's smallest default, for a server whose log does not say.
+_LEAST_STEP_TOKENS = 2048
+#: How many of the likeliest tokens are asked for: with every token of a prompt, and with one next token.
+_TOP_TOKENS, _TOP_NEXT_TOKENS = 5, 20
+_PROMPT_PLACES, _PROMPT_TAIL = 16, 256
+_REPLY_PLACES = 48
+_SIDE_BY_SIDE = 8
+#: Has the odds reported as they are, whatever the server's defaults and its `logprobs-mode`.
+UNFILTERED = {"temperature": 1, "top_k": 0, "top_p": 1, "min_p": 0, "repetition_penalty": 1}
 
 
-async def score_replies(
-    client: Client,
-    exchanges: Sequence[Exchange],
-    default_temperature: float,
-    max_model_len: int,
-    seconds: float,
-) -> AsyncIterator[ReplyScore]:
-    """Score replies one at a time: a few whatever they cost, then more while `seconds` last."""
-    usable = [
-        exchange
-        for exchange in exchanges
-        if exchange.reply.prompt_token_ids
-        and 0 < len(exchange.reply.token_ids) == exchange.reply.output_tokens
-    ]
-    if not usable:
-        raise TrialError(Cause.FAILED_REQUESTS, "the server returned no token ids")
-    # A prompt that has to be shortened makes for a blunter check, so such replies come last.
-    whole = [exchange for exchange in usable if exchange.reply.prompt_tokens <= _LONGEST_PROMPT]
-    chosen = whole if len(whole) >= _FEWEST_REPLIES else usable
+@dataclass(frozen=True)
+class Scorer:
+    client: Client
+    max_model_len: int
+    is_on_runner_v2: bool
+    graph_tokens: int | None
+    step_tokens: int | None
 
-    tokens = 0
-    deadline = time.perf_counter() + seconds
-    for scored, exchange in enumerate(chosen[:_MOST_REPLIES]):
-        if scored >= _FEWEST_REPLIES and tokens >= _FEWEST_TOKENS and time.perf_counter() > deadline:
-            return
-        score = await _score(client, exchange, default_temperature, max_model_len)
-        tokens += score.tokens
-        yield score
+    async def score(self, transcript: Transcript) -> ReplyScore:
+        if transcript.form:
+            transcript = await as_the_template_renders(self.client, transcript)
+        start = len(transcript.prompt)
+        landmarks = _spread(range(max(1, start - _PROMPT_TAIL), start), _PROMPT_PLACES)
+        # A request needs room for one token after those that it reads.
+        places = range(start, min(start + len(transcript.reply), self.max_model_len - 1))
+        if (padding := self._padding(places.stop)) is not None:
+            odds = await self._all_at_once(transcript, [*landmarks, *places], padding)
+        else:
+            wanted = {*_spread(places, _REPLY_PLACES), *(() if transcript.form else landmarks)}
+            odds = await self._one_by_one(transcript, sorted(wanted))
+        if not odds.keys() & places:
+            raise TrialError(Cause.FAILED_REQUESTS, "no token of a reply could be scored")
+        return reply_score(transcript, odds)
+
+    def _padding(self, tokens: int) -> int | None:
+        """What to add so that one request scores so many tokens rightly. None if no request can."""
+        if self.is_on_runner_v2:
+            return 0
+        if not self.graph_tokens:
+            return 0 if min(tokens, self.step_tokens or tokens) <= V1_TOKEN_CAP else None
+        # On V1 a drafter can overwrite a graph's output before the scores are read from it, so the request
+        # must be a single step that no graph holds: https://github.com/vllm-project/vllm/issues/53488
+        padded = max(tokens, self.graph_tokens + 8)
+        room = min(V1_TOKEN_CAP, self.step_tokens or _LEAST_STEP_TOKENS, self.max_model_len - 1)
+        return padded - tokens if padded <= room else None
+
+    async def _all_at_once(self, transcript: Transcript, places: list[int], padding: int) -> dict[int, Odds]:
+        path, body = await reading(self.client, transcript, places[-1] + 1, padding)
+        count = _TOP_TOKENS if transcript.sampling.temperature else 1
+        answer = await self.client.post(path, {**body, "max_tokens": 1, "prompt_logprobs": count})
+        rows = (answer if transcript.form else answer["choices"][0]).get("prompt_logprobs") or ()
+        tokens = transcript.prompt + transcript.reply
+        if len(rows) < len(transcript.prompt):
+            raise TrialError(Cause.FAILED_REQUESTS, "the server returned no prompt log-probabilities")
+        return {
+            place: odds_of(
+                str(tokens[place]), {key: row["logprob"] for key, row in rows[place].items()}, count
+            )
+            for place in places
+            if place < len(rows) and str(tokens[place]) in rows[place]
+        }
+
+    async def _one_by_one(self, transcript: Transcript, places: list[int]) -> dict[int, Odds]:
+        """Asks for the next token at each place. That takes no more memory than serving does."""
+        tokens, salt, turns = (
+            transcript.prompt + transcript.reply,
+            fresh_salt(),
+            asyncio.Semaphore(_SIDE_BY_SIDE),
+        )
+
+        async def ask(place: int) -> dict[int, Odds]:
+            async with turns:
+                path, body = await reading(self.client, transcript, place)
+                body |= {
+                    **UNFILTERED,
+                    "max_tokens": 1,
+                    "cache_salt": salt,
+                    "return_tokens_as_token_ids": True,
+                }
+                if transcript.form is None:
+                    answer = await self.client.post(path, {**body, "logprobs": _TOP_NEXT_TOKENS})
+                    top = answer["choices"][0]["logprobs"]["top_logprobs"][0]
+                else:
+                    body |= {"logprobs": True, "top_logprobs": _TOP_NEXT_TOKENS, "return_token_ids": True}
+                    answer = await self.client.post(path, body)
+                    if answer["prompt_token_ids"] != tokens[:place]:
+                        return {}
+                    entries = answer["choices"][0]["logprobs"]["content"][0]["top_logprobs"]
+                    top = {entry["token"]: entry["logprob"] for entry in entries}
+            return {place: odds_of(f"token_id:{tokens[place]}", top, _TOP_NEXT_TOKENS - 1)}
+
+        # The first goes alone, so that the others find the prompt in the prefix cache.
+        found = [await ask(places[0]), *await asyncio.gather(*map(ask, places[1:]))]
+        return {place: odds for each in found for place, odds in each.items()}
 
 
-async def _score(
-    client: Client, exchange: Exchange, default_temperature: float, max_model_len: int
-) -> ReplyScore:
-    call, prompt = exchange.call, exchange.reply.prompt_token_ids
-    if shortened := len(prompt) > _LONGEST_PROMPT:
-        prompt = prompt[:_PROMPT_HEAD] + prompt[_PROMPT_HEAD - _LONGEST_PROMPT :]
-    tokens = (prompt + exchange.reply.token_ids)[: min(TOKEN_CAP, max_model_len - 1)]
-    body = {"prompt": tokens, "max_tokens": 1, "temperature": 0, "prompt_logprobs": 1}
-    rows = (await client.post("/v1/completions", body))["choices"][0].get("prompt_logprobs")
-    if not rows or len(rows) != len(tokens):
-        raise TrialError(Cause.FAILED_REQUESTS, "the server returned no prompt log-probabilities")
-
-    # The first token has no log-probability.
-    chosen = [_logprob(row[str(token)]) for token, row in zip(tokens[1:], rows[1:], strict=True)]
-    top = [max(map(_logprob, row.values())) for row in rows[len(prompt) :]]
-    gaps = [best - own for best, own in zip(top, chosen[len(prompt) - 1 :], strict=True)]
-    temperature = call.request.params.get("temperature", default_temperature)
+def reply_score(transcript: Transcript, odds: Mapping[int, Odds]) -> ReplyScore:
+    """`odds` are by the place of a token, counted from the start of the prompt."""
+    start, sampling = len(transcript.prompt), transcript.sampling
+    prompt = [each for place, each in odds.items() if place < start]
+    reply = [each for place, each in odds.items() if place >= start]
+    # Both passes must say so, or a fault in reporting the odds would pass for one in the reply.
+    forbidden = (
+        min(written.gap, odds[place].gap) > sampling.forbidden_gap
+        for place, written in enumerate(transcript.as_written, start)
+        if place in odds
+    )
     return ReplyScore(
-        conversation=call.conversation,
-        turn=call.turn,
-        temperature=temperature,
-        tokens=len(gaps),
-        mean_gap=fmean(gaps),
-        # Whatever a reply took from the missing part of its prompt would look wild.
-        wild_tokens=0 if shortened else sum(gap > wild_gap(temperature) for gap in gaps),
-        prompt_logprob=fmean(chosen[: len(prompt) - 1] or [0.0]),
+        conversation=transcript.conversation,
+        turn=transcript.turn,
+        temperature=sampling.temperature,
+        tokens=len(reply),
+        # One token at which a mixture of experts routed differently must not carry the mean.
+        mean_gap=fmean(min(each.gap, sampling.wild_gap + 3) for each in reply),
+        wild_tokens=sum(each.gap > sampling.wild_gap for each in reply),
+        prompt_logprob=prompt_reading(prompt) if prompt and transcript.source != "probe" else None,
+        prompt_tokens=start,
+        source=transcript.source,
+        has_media=transcript.form is not None,
+        is_constrained=sampling.is_constrained,
+        forbidden_tokens=sum(forbidden),
+        misfits=misfits(reply, sampling),
     )
 
 
-def _logprob(entry: Mapping[str, Any]) -> float:
-    # vLLM writes an impossible token as -9999 and NaN as null; one such token must not swamp a mean.
-    return max(entry["logprob"], -50.0) if entry["logprob"] is not None else -50.0
+def odds_of(token: str, logprobs: Mapping[str, Any], count: int) -> Odds:
+    """A token that is not listed is at most as likely as the last of the top `count`."""
+    top = sorted(map(_finite, logprobs.values()), reverse=True)[:count]
+    return Odds(_finite(logprobs[token]) if token in logprobs else top[-1], top)
 
 
-async def sample_probes(client: Client, pool: Pool) -> list[Exchange]:
-    """A few short sampled replies, produced side by side."""
-    shortest = sorted(pool, key=lambda number: len(str(pool[number][0].messages)))[:_PROBE_REPLIES]
-    calls = []
-    for number in (shortest * _PROBE_REPLIES)[:_PROBE_REPLIES]:
-        request = pool[number][0]
-        params = {
-            "temperature": PROBE_TEMPERATURE,
-            "max_tokens": min(_PROBE_TOKENS, request.params["max_tokens"]),
-        }
-        calls.append(Call(number, 0, Request(request.messages, params), fresh_salt()))
-    streams = (client.stream(call, Timing(time.perf_counter()), read=True) for call in calls)
-    try:
-        replies = await within(client.timeout_s, asyncio.gather(*streams))
-    except TimeoutError:
-        raise TrialError(Cause.STALLED, "sampled replies did not finish") from None
-    return [Exchange(call, reply) for call, reply in zip(calls, replies, strict=True)]
+def _finite(logprob: float | None) -> float:
+    # vLLM writes an impossible token as -9999 and NaN as null.
+    return NEVER if logprob is None else max(logprob, NEVER)
+
+
+def _spread(places: range, count: int) -> Iterable[int]:
+    """At most `count`, evenly apart, with the last among them."""
+    return places[:: -max(1, -(-len(places) // count))]
