@@ -4,8 +4,15 @@ import contextlib
 import os
 from pathlib import Path
 
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+
+from spectune.core.launch import Launch
 from spectune.output.export import export
 from spectune.output.files import write_atomically
+from spectune.storage.database import open_engine, sqlite_url
+from spectune.storage.experiment import open_experiment
+from spectune.storage.tables import ExperimentRow
 from tests.stand_in.client import started
 from tests.studies import Study
 
@@ -17,6 +24,8 @@ BUILDS = {"0.32.0": _HOME / "wrapper/vllm", "0.36.0": _HOME / "wrapper/vllm-0.36
 PYTHONS = {"0.32.0": _HOME / "bin/python", "0.36.0": _HOME / "layers/0.36/bin/python"}
 #: 0.32 as published, whose speculation corrupts sampled output.
 CORRUPTING = _HOME / "wrapper/vllm-corrupting"
+#: The mended 0.32, with the faults of scripts/cpu-vllm/planted_faults.py.
+FAULTY = _HOME / "wrapper/vllm-faulty"
 
 TARGET = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DRAFTS = _HOME / "drafts"
@@ -38,6 +47,14 @@ def real_study(folder):
     study = Study(folder)
     study.env = os.environ | ENV
     return study
+
+
+def stored_measurements(study):
+    engine = open_engine(sqlite_url(study.out / "study.db"))
+    with engine.connect() as connection:
+        conditions = connection.scalar(sa.select(ExperimentRow.conditions))
+    launches = TypeAdapter(list[Launch]).validate_python(open_experiment(engine, "", conditions).launches())
+    return {launch.number: launch.measurement for launch in launches}
 
 
 @contextlib.contextmanager

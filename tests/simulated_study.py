@@ -31,7 +31,7 @@ from spectune.trial.prompts import split
 LOAD = Load(concurrency=1)
 STEP_MS = 10.0
 START_S = 180.0
-_CLEAN_SCORES = [ReplyScore(number, 0, 0.0, 60, 0.01, 0, -3.0) for number in range(3)]
+_CLEAN_SCORES = [ReplyScore(number, 0, 0.0, 60, 0.01, 0, -3.0, prompt_tokens=100) for number in range(3)]
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ def test_the_fastest_config_is_found_confirmed_and_exported(study):
     pids = [launch["pid"] for launch in study.launches]
     prompts = [set(), set()]
     for request in study.requests:
-        if request["body"].get("return_token_ids"):
+        if request["body"].get("return_token_ids") and request["body"].get("stream"):
             prompts[pids.index(request["pid"]) >= len(result.trials)].add(str(request["body"]["messages"]))
     assert all(prompts)
     assert not prompts[0] & prompts[1]

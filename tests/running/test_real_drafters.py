@@ -6,18 +6,22 @@ import subprocess
 from dataclasses import dataclass
 
 import pytest
-import sqlalchemy as sa
-from pydantic import TypeAdapter
 
-from spectune.core.launch import Launch
 from spectune.core.measurement import Measurement
 from spectune.output.result import Result, TrialResult
 from spectune.profiles.loading import load_profile
-from spectune.storage.database import open_engine, sqlite_url
-from spectune.storage.experiment import open_experiment
-from spectune.storage.tables import ExperimentRow
+from spectune.trial.probes import MIX
 from tests import tiny_checkpoints as tiny
-from tests.real_vllm import BUILDS, DRAFTS, SERVER_ARGS, TARGET, TRAINING_PROMPTS, exported_server, real_study
+from tests.real_vllm import (
+    BUILDS,
+    DRAFTS,
+    SERVER_ARGS,
+    TARGET,
+    TRAINING_PROMPTS,
+    exported_server,
+    real_study,
+    stored_measurements,
+)
 from tests.stand_in.client import API_KEY, chat
 
 pytestmark = pytest.mark.vllm
@@ -51,25 +55,11 @@ class Measured:
     chats: list
 
 
-def stored_measurements(study):
-    engine = open_engine(sqlite_url(study.out / "study.db"))
-    with engine.connect() as connection:
-        conditions = connection.scalar(sa.select(ExperimentRow.conditions))
-    launches = TypeAdapter(list[Launch]).validate_python(open_experiment(engine, "", conditions).launches())
-    return {launch.number: launch.measurement for launch in launches}
-
-
 def run_study(target, folder):
     study = real_study(folder)
     study.set_space(*SPACES[target].values())
-    # With one request that samples, every launch's sampled output is checked. The last is not timed.
-    *_, (warm_up,) = load_profile(str(TRAINING_PROMPTS)).conversations
-    profile = study.write_prompts(
-        record
-        | {"max_tokens": REPLY_TOKENS, "temperature": 0.8 * (tuple(record["messages"]) == warm_up.messages)}
-        for record in map(json.loads, TRAINING_PROMPTS.read_text().splitlines())
-    )
-    del study.defaults["--temperature"]
+    lines = TRAINING_PROMPTS.read_text().splitlines()
+    profile = study.write_prompts(json.loads(line) | {"max_tokens": REPLY_TOKENS} for line in lines)
     result = study.search(
         "--vllm", VLLM, "--model", target, "--profile", profile, "--concurrency", STREAMS, "--", *SERVER_ARGS
     )
@@ -77,7 +67,6 @@ def run_study(target, folder):
     for trial in result.trials[1:]:
         measurement = measurements[trial.number]
         requests = [conversations[sample.conversation][0] for sample in measurement.samples]
-        assert all(request.params["temperature"] == 0 for request in requests)
         chats = [request.messages for request in requests]
         yield trial.speculative_config["method"], Measured(result, trial, measurement, chats)
 
@@ -107,7 +96,7 @@ def measured(request, studies, tmp_path_factory):
 def test_drafts_are_accepted_and_the_output_passes_greedy_and_sampled(measured):
     trial, config = measured.trial, measured.trial.speculative_config
     assert (trial.cause, trial.output_check) == (None, "passed"), trial.reason
-    assert {score.temperature for score in measured.measurement.scores} == {0, 0.8}
+    assert {score.temperature for score in measured.measurement.probe_scores} == set(MIX)
     assert len(trial.acceptance.per_position) == config["num_speculative_tokens"]
     assert trial.acceptance.per_position[0] > (0.1 if config["method"] in LOOKUPS else 0.3)
     assert trial.acceptance.drafted_share == 1

@@ -155,7 +155,7 @@ class Result(BaseModel):
     launch_noise: float | None = None
     challenger: Challenger | None = None
     unsettled: Unsettled | None = None
-    #: The folder, within the study's, of an earlier confirmed answer that vllm.yaml and serve.sh still hold.
+    #: The folder, within the study's, of an earlier answer that vllm.yaml and serve.sh still hold.
     kept_export: str | None = None
     launches: int
     #: Null unless the deployment already had a speculative config.
