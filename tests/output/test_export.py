@@ -209,13 +209,6 @@ def test_containers_refer_to_withheld_secrets():
     assert name in [variable["name"] for variable in pod["env"] if "valueFrom" in variable]
 
 
-def test_a_config_file_that_lacks_its_api_key_starts_no_server():
-    study = won(secret_variables=["VLLM_API_KEY"], withheld_flags=["api-key"])
-    text = export(study, "yaml")
-    assert list(yaml.safe_load(text))[-1].startswith("secrets-are-missing")
-    assert "export VLLM_API_KEY and delete that line" in comments(text)
-
-
 def test_what_only_the_wrapper_sets_is_not_silently_dropped(run):
     study = won(vllm_command=["/gone/wrap.sh"], script_settings=["GPU_MAX_HW_QUEUES=1"])
     with pytest.raises(InputError, match="GPU_MAX_HW_QUEUES=1, which a container would lack"):

@@ -175,7 +175,7 @@ def test_secrets_are_held_apart(monkeypatch):
     assert deployment.env["VLLM_MULTI_STREAM_GEMM_TOKEN_THRESHOLD"] == "8"
     assert deployment.secret_variables == ("VLLM_S3_SECRET", "VLLM_API_KEY", reference)
     assert {"env-secret", "12345", "nested-secret"} <= set(deployment.secret_values)
-    assert deployment.withheld_flags == ("api-key", "model-loader-extra-config")
+    assert deployment.withheld_flags == ("model-loader-extra-config",)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from spectune.core.launch import Launch
 from spectune.decide.judging import judge
 from spectune.profiles.profile import Load, Request
 from spectune.trial.check import CheckSpec
+from spectune.trial.probes import MIX
 from spectune.trial.scoring import V1_TOKEN_CAP
 from tests.stand_in.scenario import Behaviour
 from tests.studies import Study
@@ -92,3 +93,10 @@ def test_only_the_users_word_excuses_wrong_sampling(study, baseline):
     assert ("--greedy-only" in sampled.reason, "--greedy-only" in greedy.reason) == (False, True)
     assert "replies sampled at" in vouched.sampling_fault
     assert corrupting.measurement.exchanges == {}
+
+
+def test_a_slow_batch_has_not_stalled_while_tokens_are_being_made(study):
+    study.set_scenario(step_ms=40, reply_tokens=4)
+    measurement = measure(study, BASELINE, Load(8), SHORT, stall_timeout_s=1)
+    assert (measurement.failure, measurement.probe_error) == (None, None)
+    assert len(measurement.probe_scores) == len(MIX)

@@ -121,15 +121,14 @@ def _comments(paragraphs: list[str]) -> str:
 
 
 def _guard(result: Result) -> str:
-    """Without its secrets, the file would start a server with no API key, or with a reference for a token."""
+    """As it stands, the file would start a server with a reference in place of a token."""
     if not result.withheld_flags:
         return ""
     flags = ", ".join(f"--{flag}" for flag in result.withheld_flags)
-    steps = ["export VLLM_API_KEY"] * ("api-key" in result.withheld_flags)
-    steps += ["put each secret in place of its ${SECRET_...}"] * (result.withheld_flags != ["api-key"])
     advice = (
         f"This file lacks the secrets of {flags}, so vLLM refuses its last line. serve.sh has the same "
-        f"settings as flags, and does not read it. To use it, {', '.join(steps)} and delete that line."
+        "settings as flags, and does not read it. To use it, put each secret in place of its ${SECRET_...} "
+        "and delete that line."
     )
     return f"{_comments([advice])}{_GUARD}: true\n"
 

@@ -187,7 +187,7 @@ def read_deployment(
         speculative_config=speculative_config,
         command=command,
         secret_variables=(*secret_env, *withholder.secrets),
-        withheld_flags=(*(keys.keys() & {"api-key"}), *(n for n in public if references_in(public[n]))),
+        withheld_flags=tuple(name for name in public if references_in(public[name])),
         withheld=withholder.secrets,
         masked_env=masked_env,
         # On Ray a node has its own of the other secrets. Trials make up an API key.

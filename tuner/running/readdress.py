@@ -46,8 +46,7 @@ def _readdressed(earlier: Result, deployment: Deployment) -> Result:
     if needed != {*result.secret_variables}:
         result.secret_variables = sorted(needed)
     flags = [flag for flag in deployment.withheld_flags if not is_for_trials(flag)]
-    if flags != [flag for flag in result.withheld_flags if not is_for_trials(flag)]:
-        result.withheld_flags = [*flags, *filter(is_for_trials, result.withheld_flags)]
+    result.withheld_flags = [*filter(is_for_trials, result.withheld_flags), *flags]
     return result
 
 

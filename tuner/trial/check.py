@@ -3,7 +3,7 @@
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import aiohttp
 
@@ -17,7 +17,6 @@ from spectune.trial.prompts import Call, Pool, with_params
 from spectune.trial.replies import is_looping, is_well_formed
 from spectune.trial.scoring import Scorer
 from spectune.trial.transcripts import Transcript, has_media, spelled, transcribe
-from spectune.trial.watch import within
 
 _FEWEST_REPLIES, _MOST_REPLIES = 3, 32
 #: More replies are not scored just to reach the fewest, once their prompts come to this.
@@ -64,11 +63,10 @@ class Check:
             await self.score_bands()
         if self.spec.probe and not measurement.scoring_error:
             # Last, since a server that cannot sample may not survive it.
-            await self._score_mixed(
-                sorted(timed, key=lambda each: bool(each.form)), time.monotonic() + seconds
-            )
+            text_first = sorted(timed, key=lambda each: bool(each.form))
+            await self._score_mixed(text_first, time.monotonic() + seconds)
 
-    def _transcribe(self, exchange: Exchange, source: Any) -> Transcript:
+    def _transcribe(self, exchange: Exchange, source: Literal["timed", "band"]) -> Transcript:
         as_chat = self.scorer.client.has_chat_template
         return transcribe(exchange, source, self.spec.default_sampling, as_chat=as_chat)
 
@@ -84,8 +82,8 @@ class Check:
 
     async def _score_timed(self, timed: Sequence[Transcript], deadline: float) -> None:
         """A few whatever they cost, then more while the time lasts."""
-        # A fault may set in only deep into a reply.
-        longest = max(timed, key=lambda each: len(each.reply))
+        # A fault may set in only deep into the context.
+        longest = max(timed, key=lambda each: len(each.prompt) + len(each.reply))
         scores = self.measurement.scores
         for transcript in [longest, *(each for each in timed if each is not longest)][:_MOST_REPLIES]:
             has_fewest = len(scores) >= _FEWEST_REPLIES and sum(s.tokens for s in scores) >= _FEWEST_TOKENS
@@ -100,10 +98,8 @@ class Check:
             try:
                 transcript = await self._greedy_reply(call, prompt)
             except RefusedError as error:
-                refusal, run = (
-                    Refusal(call.conversation, call.turn, await self.explain(error)),
-                    self.measurement.runs[-1],
-                )
+                refusal = Refusal(call.conversation, call.turn, await self.explain(error))
+                run = self.measurement.runs[-1]
                 self.measurement.runs[-1] = replace(run, refusals=(*run.refusals, refusal))
             else:
                 if not await self._score([transcript], self.measurement.scores):
@@ -118,9 +114,7 @@ class Check:
             )
         call = replace(call, request=with_params(call.request, temperature=0, max_tokens=tokens))
         try:
-            reply = await within(
-                client.timeout_s, client.stream(call, Timing(time.perf_counter()), read=True)
-            )
+            reply = await client.patiently(client.stream(call, Timing(time.perf_counter()), read=True))
         except TimeoutError:
             raise TrialError(Cause.STALLED, "a reply to a request with media did not finish") from None
         return self._transcribe(Exchange(call, reply), "band")
@@ -136,7 +130,8 @@ class Check:
                 self.measurement.probe_error = await self.explain(error)
                 return
             is_scored = await self._score(written, self.measurement.probe_scores)
-            if not is_scored or 2 * time.monotonic() - began > deadline:
+            now = time.monotonic()
+            if not is_scored or now + (now - began) > deadline:
                 return
 
     async def _record(self, transcript: Transcript) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The HTTP client of one vLLM server."""
 
+import asyncio
 import contextlib
 import errno
 import json
@@ -7,9 +8,9 @@ import os
 import re
 import socket
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import aiohttp
 
@@ -33,6 +34,7 @@ _OWN_ERRORS = {
     **dict.fromkeys([errno.EMFILE, errno.ENFILE], Cause.OPEN_FILE_LIMIT),
     **dict.fromkeys([errno.EADDRNOTAVAIL, errno.ENOBUFS, errno.ENOMEM], Cause.MACHINE_ERROR),
 }
+_T = TypeVar("_T")
 
 
 @dataclass(eq=False)
@@ -64,6 +66,7 @@ class Client:
     timeout_s: float = 300
     #: Whether the server must count drafts.
     speculates: bool = False
+    is_building: Callable[[], bool] = lambda: False
     most_connections: int = field(default=0, init=False)
     _connections: int = field(default=0, init=False)
 
@@ -87,10 +90,24 @@ class Client:
                 await _raise_for_status(response)
                 return await response.text(errors="replace")
 
+        answer = self.patiently(fetch()) if method == "POST" else within(self.timeout_s, fetch())
         try:
-            return await within(self.timeout_s, fetch())
+            return await answer
         except TimeoutError:
             raise TrialError(Cause.STALLED, f"{path} did not answer in {self.timeout_s:g} s") from None
+
+    async def patiently(self, work: Awaitable[_T]) -> _T:
+        """An answer that comes whole can take long, so only a server that gets nothing done has stalled."""
+        task, generated = asyncio.ensure_future(work), None
+        try:
+            while True:
+                with contextlib.suppress(TimeoutError):
+                    return await within(self.timeout_s / 2, asyncio.shield(task))
+                before, generated = generated, (await self.counters())[0].generated
+                if generated == before and not self.is_building():
+                    return await within(self.timeout_s / 2, task)
+        finally:
+            task.cancel()
 
     async def get(self, path: str) -> str:
         return await self._fetch("GET", path)

@@ -119,6 +119,7 @@ class _Trial:
                     server.model_name,
                     timeout_s=spec.stall_timeout_s,
                     speculates=spec.server.speculates,
+                    is_building=lambda: server.is_building,
                 )
                 failure = await self._measure_in_time(server, client)
             if failure:
@@ -262,7 +263,7 @@ class _Trial:
         self._enter("burst")
         words = None
         try:
-            await driver.run(spec.stall_timeout_s, lambda: server.is_building)
+            await driver.run(spec.stall_timeout_s, client.is_building)
         except _SERVER_ERRORS as error:
             words = await self._words_for(server, client, error)
         measurement.burst = replace(driver.burst, error=words)
