@@ -37,7 +37,7 @@ TRAFFIC = {
     "1.0": Sampling(1.0),
 }
 #: The least that the check scores, and what a slow start leaves it time for.
-SIZES = {"least": {"timed": (3, 48), "batches": 1}, "ample": {"timed": (8, 200), "batches": 6}}
+SIZES = {"least": {"timed": (3, 48), "batches": 2}, "ample": {"timed": (6, 150), "batches": 6}}
 FAULTS = {
     "temperature ignored": Fault(temperature=1),
     "1.5x hotter": Fault(heat=1.5),
@@ -70,7 +70,7 @@ def run_cell(cell: tuple[str, str, str], seeds: range) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--launches", type=int, default=3000, help="healthy ones, for each cell")
+    parser.add_argument("--launches", type=int, default=2000, help="healthy ones, for each cell")
     parser.add_argument("--first-seed", type=int, default=1_000_000, help="tuning used seeds below 10,000")
     parser.add_argument("--jobs", type=int, help="processes (default: one for each CPU)")
     options = parser.parse_args()

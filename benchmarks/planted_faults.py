@@ -3,7 +3,7 @@
     python benchmarks/planted_faults.py
 
 One server has the faults of scripts/cpu-vllm/planted_faults.py, at one strength after another. Each check is
-the least that a launch gets: three timed replies and one mixed batch, or for the fault in long contexts one
+the least that a launch gets: three timed replies and two mixed batches, or for the fault in long contexts one
 prompt of over 4,000 tokens. It is held to the same check of a server that does not speculate.
 """
 
@@ -26,7 +26,7 @@ from spectune.stats.output_check import wrong_output
 from spectune.trial.check import Check, CheckSpec
 from spectune.trial.client import Client, Timing, open_session
 from spectune.trial.load import Exchange
-from spectune.trial.prompts import Call, Pool, fresh_salt
+from spectune.trial.prompts import Call, Pool, fresh_salt, requests_of
 from spectune.trial.scoring import Scorer
 
 CONTEXT = 8192
@@ -51,7 +51,7 @@ def pools(checks: int) -> tuple[list[Pool], Pool]:
     return [dict(short[3 * n : 3 * n + 3]) for n in range(checks)], {999: (long,)}
 
 
-async def check(port: int, timed: Pool, long: Pool | None = None) -> Measurement:
+async def check(port: int, timed: Pool, long: Pool | None = None, batches: int = 2) -> Measurement:
     async def explain(error: Exception) -> str:
         raise error
 
@@ -59,7 +59,7 @@ async def check(port: int, timed: Pool, long: Pool | None = None) -> Measurement
         client = Client(session, "served")
         measurement = Measurement([LoadRun(Load(1), ())], seconds={"launch": 0})
         scorer = Scorer(client, CONTEXT, is_on_runner_v2=False, graph_tokens=None, step_tokens=None)
-        checker = Check(CheckSpec({}, long or timed), scorer, measurement, explain)
+        checker = Check(CheckSpec({}, requests_of(long or {}), batches), scorer, measurement, explain)
         if long:
             await checker.score_bands()
             return measurement

@@ -1,34 +1,93 @@
-"""The output check on real vLLM 0.32, with model runner V1: as published, and with its sampling mended."""
+"""The output check on real vLLM 0.32, with model runner V1: as published, mended, and with planted faults."""
+
+import asyncio
+import base64
+import json
+from pathlib import Path
 
 import pytest
 
-from tests.real_vllm import BUILDS, CORRUPTING, SERVER_ARGS, TARGET, TRAINING_PROMPTS, real_study
+from spectune.stats.output_check import wrong_output
+from tests.real_vllm import (
+    BUILDS,
+    CORRUPTING,
+    ENV,
+    FAULTY,
+    SERVER_ARGS,
+    TARGET,
+    TRAINING_PROMPTS,
+    real_study,
+    stored_measurements,
+)
 
 pytestmark = pytest.mark.vllm
 
 
-def sampled_ngram_study(vllm, folder):
-    traffic = ["--profile", TRAINING_PROMPTS, "--temperature", 0.8, "--max-tokens", 32]
-    # A close call could take 16 more launches.
-    traffic += ["--budget", "4m"]
-    return real_study(folder).optimize("--vllm", vllm, "--model", TARGET, *traffic, "--", *SERVER_ARGS)
+def ngram_study(vllm, folder, temperature):
+    traffic = ["--profile", TRAINING_PROMPTS, "--temperature", temperature, "--max-tokens", 32]
+    study = real_study(folder)
+    return study, ["--vllm", vllm, "--model", TARGET, *traffic, "--", *SERVER_ARGS]
 
 
-def test_corrupt_sampled_output_is_rejected(tmp_path):
-    result = sampled_ngram_study(CORRUPTING, tmp_path)
-    assert result.speculative_config is None
-    assert [(trial.status, trial.cause) for trial in result.trials] == [
-        ("complete", None),
-        ("rejected", "wrong_output"),
-    ]
+def test_a_build_that_corrupts_sampling_exports_no_speculation_even_for_greedy_traffic(tmp_path):
+    study, arguments = ngram_study(CORRUPTING, tmp_path, temperature=0)
+    _, ngram = study.optimize(*arguments).trials
+    assert "speculative-config" not in study.exported
+    assert (ngram.status, ngram.cause) == ("rejected", "wrong_output")
+    assert "--greedy-only" in ngram.reason
 
 
-def test_the_same_study_passes_on_the_mended_build(tmp_path):
-    result = sampled_ngram_study(BUILDS["0.32.0"], tmp_path)
-    assert {(trial.output_check, trial.cause) for trial in result.trials + result.confirmation} == {
-        ("passed", None)
-    }
+def test_sampled_traffic_passes_on_the_mended_build(tmp_path):
+    study, arguments = ngram_study(BUILDS["0.32.0"], tmp_path, temperature=0.8)
+    result = study.search(*arguments)
+    assert {(trial.output_check, trial.cause) for trial in result.trials} == {("passed", None)}
     _, ngram = result.trials
     assert ngram.acceptance.mean_accepted_length > 1.2
     assert ngram.acceptance.drafted_share < 0.9
     assert ngram.kv_cache_tokens > 2048
+
+
+def test_a_request_is_scored_with_its_image(tmp_path):
+    def question(colour):
+        picture = base64.b64encode(b"P6 8 8 255\n" + bytes(colour) * 64).decode()
+        image = {"type": "image_url", "image_url": {"url": f"data:image/x-portable-pixmap;base64,{picture}"}}
+        return {"messages": [{"role": "user", "content": [image, {"type": "text", "text": "Describe it."}]}]}
+
+    study = real_study(tmp_path)
+    study.set_space({"method": "ngram", "lengths": [3]})
+    traffic = [
+        "--profile",
+        study.write_prompts(map(question, [(255, 0, 0), (0, 0, 255)])),
+        "--max-tokens",
+        24,
+    ]
+    model = ["--vllm", BUILDS["0.32.0"], "--model", "HuggingFaceTB/SmolVLM-256M-Instruct"]
+    one_tile = ["--mm-processor-kwargs", '{"do_image_splitting": false}']
+    result = study.search(*model, *traffic, "--", *SERVER_ARGS, *one_tile)
+    assert [trial.output_check for trial in result.trials] == ["passed", "passed"]
+    # Scored without its image, such a reply lies about 0.7 below the top choice.
+    scores = stored_measurements(study)[1].scores
+    assert all(score.has_media and score.mean_gap < 0.05 for score in scores)
+
+
+def test_planted_faults_are_rejected(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    from planted_faults import DRAFTERS, check, pools, server
+
+    for name, value in ENV.items():
+        monkeypatch.setenv(name, value)
+    (timed,), long = pools(1)
+    faults = tmp_path / "faults.json"
+    faults.write_text("{}")
+    with server(str(FAULTY), faults, DRAFTERS["draft_model"]) as port:
+        sound, sound_long = asyncio.run(check(port, timed)), asyncio.run(check(port, {}, long))
+        assert wrong_output([*sound.scores, *sound.probe_scores, *sound_long.scores], []) is None
+        # Stronger than the least that is caught, so that the test does not turn on luck.
+        for fault, strength, prompts, seen in [
+            ("temperature", 1, None, "sampled at temperature 0.1"),
+            ("unverified", 0.3, None, "replies"),
+            ("long_context", 0.4, long, "a greedy reply to a prompt of 4,"),
+        ]:
+            faults.write_text(json.dumps({fault: strength}))
+            own = asyncio.run(check(port, timed, prompts))
+            assert seen in wrong_output([*own.scores, *own.probe_scores], []).words

@@ -21,7 +21,7 @@ class Logprobs:
     def of_prompt(self, prompt: list[int], count: int) -> list[dict | None]:
         launch = self._launch
         rows = language.score(prompt, count, *self._quirks)
-        last_chunk = len(prompt) % launch.step_tokens
+        last_chunk = len(prompt) % launch.config.get("long-prefill-token-threshold", launch.step_tokens)
         if launch.fault == "scores_overwritten" and last_chunk <= launch.scenario.graph_tokens:
             rows[len(rows) - last_chunk :] = language.score([0, *prompt], count, *self._quirks)[-last_chunk:]
         return rows

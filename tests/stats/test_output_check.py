@@ -89,3 +89,12 @@ def test_the_tail_is_the_beta_binomial(faults):
     assert chance_of_at_least(faults, 20, 2, 30, (0.3, 3)) == pytest.approx(
         betabinom.sf(faults - 1, 20, 2.3, 31)
     )
+
+
+def test_a_reply_under_a_grammar_is_held_only_to_the_same_request():
+    scores = checked_launch(
+        np.random.default_rng(0), 0, SMALL, Sampling(0, is_constrained=True), bands=0
+    ).scores
+    forced = [*scores[:2], replace(scores[2], wild_tokens=20)]
+    assert wrong_output(forced, scores[:2]) is None
+    assert wrong_output(forced, scores)

@@ -30,7 +30,7 @@ def test_a_burst_comes_last_and_buys_the_precision_that_the_timed_requests_lack(
     timed, burst = measurement.runs[0].acceptance, measurement.burst
     assert list(measurement.seconds)[-3:] == ["check", "burst", "stop"]
     assert tokens_per_step(timed + burst.acceptance).error <= 0.025 < tokens_per_step(timed).error
-    assert (burst.counters.requests, burst.error) == (len(burst.acceptance), None)
+    assert burst.counters.requests == len(burst.acceptance)
     assert loads_apart([measurement]) == []
 
 
@@ -39,12 +39,10 @@ def test_acceptance_that_falls_with_load_shows_on_the_replays(study):
     assert loads_apart([one_stream(study, Effort(precision=0.02), count=200)]) == [Load(1)]
 
 
-def test_a_failure_in_the_burst_leaves_the_timing_standing(study):
-    study.set_scenario(Behaviour("ngram", fault="http_500", fault_from_streams=4, fault_every=1))
+def test_a_crash_in_the_burst_counts_like_any_other(study):
+    study.set_scenario(Behaviour("ngram", fault="crash", fault_from_streams=4, fault_every=1))
     measurement = one_stream(study, count=200)
-    assert (measurement.failure, len(measurement.runs)) == (None, 1)
-    assert "HTTP 500" in measurement.burst.error
-    assert "private matter" not in measurement.burst.error
+    assert (measurement.cause, len(measurement.runs)) == ("crash_under_load", 1)
 
 
 def test_there_is_no_burst_where_the_effort_forbids_it_or_the_launch_has_lost(study):

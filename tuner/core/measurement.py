@@ -92,8 +92,6 @@ class Burst:
 
     acceptance: tuple[ReplySteps, ...] = ()
     counters: Counters = Counters()
-    #: Why the server did not get through it, if it did not.
-    error: str | None = None
 
 
 @dataclass(frozen=True)

@@ -89,9 +89,6 @@ def _why_open(standing: Standing, candidate: Candidate) -> tuple[str, str]:
 
 def _unchecked(evidence: Evidence, candidate: Candidate) -> tuple[str, str]:
     launches = [*reversed(evidence.usable[candidate]), *evidence.usable[BASELINE]]
-    errors = (
-        each.launch.measurement.scoring_error or each.launch.measurement.probe_error for each in launches
-    )
-    why = next(filter(None, errors), "it was not run")
+    why = next(filter(None, (each.why_unchecked for each in launches)), "it was not run")
     remedy = "Mend that, then run the same command again."
     return f"The output of {candidate.label} could not be checked ({why}).", remedy

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import combinations
 from statistics import fmean
 
@@ -45,17 +45,18 @@ class Evidence:
         timed = (each for each in self.launches if each.measurement.failure is None)
         baselines = {each.stage: each for each in timed if each.candidate == BASELINE}
         probed = [each for each in baselines.values() if each.measurement.probe_scores][:1]
-        judged = []
+        judged, question = [], self.question
+        judge_by = partial(judge, sampling=question.sampling, trusts_old_check=question.trusts_old_check)
         for launch in self.launches:
             if launch.measurement.blame is Blame.BUDGET:
                 continue
             if launch.candidate == BASELINE:
-                judged.append(judge(launch))
+                judged.append(judge_by(launch))
             elif self.baseline:
                 references = dict.fromkeys(
                     [self.baseline, *probed, baselines.get(launch.stage, self.baseline)]
                 )
-                judged.append(judge(launch, *references, sampling=self.question.sampling))
+                judged.append(judge_by(launch, *references))
         return judged
 
     @cached_property

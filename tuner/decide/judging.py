@@ -16,8 +16,6 @@ from spectune.stats.counters import total
 
 _FEWEST_DRAFTS = 20
 _LEAST_ACCEPTANCE = 0.01
-#: Release 0.1.0 did not score a longer prompt whole.
-_LONGEST_PROMPT_OF_OLD = 3584
 _GREEDY_ONLY = (
     "Your own traffic is greedy and passed, but one client that samples would meet this fault, and can "
     "spoil other users' replies. If no client ever samples, say so with --greedy-only."
@@ -37,6 +35,7 @@ class Judged:
     worst_reply: ReplyScore | None = None
     #: What went wrong once sampled requests were mixed in, where the traffic itself has none.
     sampling_fault: str | None = None
+    why_unchecked: str | None = None
 
     @property
     def candidate(self) -> Candidate:
@@ -67,7 +66,12 @@ class Judged:
 
 # The evidence is built anew after every launch, and what was judged before has not changed.
 @lru_cache(maxsize=4096)
-def judge(launch: Launch, *references: Launch, sampling: SamplingClients = "in the traffic") -> Judged:
+def judge(
+    launch: Launch,
+    *references: Launch,
+    sampling: SamplingClients = "in the traffic",
+    trusts_old_check: bool = False,
+) -> Judged:
     """`references` are the launches of the baseline to hold this one to. The baseline itself has none."""
     measurement, baselines = launch.measurement, [reference.measurement for reference in references]
     if failure := measurement.failure:
@@ -76,14 +80,15 @@ def judge(launch: Launch, *references: Launch, sampling: SamplingClients = "in t
             return Judged(launch, "rejected", "unchecked", fault)
         return Judged(launch, "rejected" if rejected else "failed", "unchecked", failure)
 
-    check: Literal["passed", "unchecked"] = "passed" if _is_checked(measurement, baselines) else "unchecked"
-    sound = Judged(launch, "pruned" if measurement.pruned else "complete", check)
+    doubt = _why_unchecked(measurement, baselines, trusts_old_check)
+    status: Status = "pruned" if measurement.pruned else "complete"
+    sound = Judged(launch, status, "unchecked" if doubt else "passed", why_unchecked=doubt)
     if not baselines:
         return sound
     if wrong := output_check.wrong_output(measurement.scores, [s for b in baselines for s in b.scores]):
         return Judged(launch, "rejected", "failed", Failure(Cause.WRONG_OUTPUT, wrong.words), wrong.reply)
     if launch.candidate.drafter and (fault := _other_fault(measurement, baselines)):
-        return Judged(launch, "rejected", check, fault)
+        return Judged(launch, "rejected", sound.output_check, fault)
     fault, reply = _fault_of_mixed_batch(measurement, baselines)
     if fault is None:
         return sound
@@ -91,20 +96,20 @@ def judge(launch: Launch, *references: Launch, sampling: SamplingClients = "in t
         return replace(sound, sampling_fault=fault.detail)
     if reply is None and not any(baseline.probe_scores for baseline in baselines):
         # The deployment itself may be unable to serve such a batch.
-        return replace(sound, output_check="unchecked")
-    return Judged(
-        launch, "rejected", "failed", fault, reply, fault.detail if sampling == "possible" else None
-    )
+        return replace(sound, output_check="unchecked", why_unchecked=fault.detail)
+    sampling_fault = fault.detail if sampling == "possible" else None
+    return Judged(launch, "rejected", "failed", fault, reply, sampling_fault)
 
 
-def _is_checked(measurement: Measurement, baselines: Sequence[Measurement]) -> bool:
-    if not measurement.scores or measurement.scoring_error:
-        return False
-    if baselines and all(each.scoring_error or not each.scores for each in baselines):
-        return False
-    if measurement.scores[0].prompt_tokens is None:
-        return all(sample.prompt_tokens <= _LONGEST_PROMPT_OF_OLD for sample in measurement.samples)
-    return True
+def _why_unchecked(own: Measurement, baselines: Sequence[Measurement], trusts_old_check: bool) -> str | None:
+    if own.scoring_error or not own.scores:
+        return own.scoring_error or "it was not run"
+    if own.scores[0].prompt_tokens is None and not trusts_old_check:
+        return "spectune 0.1.0 did not check all of this traffic"
+    if not baselines:
+        return output_check.spoiled_reference([*own.scores, *own.probe_scores])
+    doubts = [_why_unchecked(baseline, (), trusts_old_check) for baseline in baselines]
+    return doubts[-1] if all(doubts) else None
 
 
 def _fault_of_mixed_batch(

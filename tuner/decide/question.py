@@ -10,6 +10,10 @@ from spectune.planning.plan import Plan
 from spectune.profiles.profile import Load
 from spectune.search_spaces.drafter import Drafter
 from spectune.search_spaces.schedule import supports_schedule
+from spectune.trial.transcripts import has_media
+
+#: Release 0.1.0 scored a prompt whole up to 3,584 tokens.
+_SHORT_CHARACTERS = 7000
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,8 @@ class Question:
     sampling: SamplingClients = "in the traffic"
     #: The drafters whose K can follow the batch size.
     schedulable: tuple[Drafter, ...] = ()
+    #: Whether the output check of release 0.1.0 covered this traffic.
+    trusts_old_check: bool = False
     #: A folder can hold launches from a space that the user has since narrowed.
     allows: Callable[[Candidate], bool] = lambda _: True
 
@@ -45,5 +51,11 @@ def question_of(plan: Plan) -> Question:
         plan.options.sampler,
         "none" if plan.options.greedy_only else "possible" if plan.runtime.greedy else "in the traffic",
         tuple(drafter for drafter in plan.space.drafters if supports_schedule(drafter, plan.runtime)),
+        plan.runtime.greedy and _has_only_short_text(plan),
         plan.allows,
     )
+
+
+def _has_only_short_text(plan: Plan) -> bool:
+    requests = (conversation[-1] for conversation in plan.profile.conversations)
+    return not any(has_media(each) or len(str(each)) > _SHORT_CHARACTERS for each in requests)

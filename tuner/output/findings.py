@@ -83,8 +83,6 @@ def _doubts(evidence: Evidence, chosen: Candidate) -> Iterator[str]:
             f"Acceptance at {' and '.join(load.label for load in loads)} is not what it is at other loads. "
             "The speed-up may not hold at loads that were not measured."
         )
-    if error := next(filter(None, (measurement.burst.error for measurement in measurements)), None):
-        yield f"{chosen.label} failed when it was sent more requests at once than the loads measured: {error}"
 
 
 def _limit_warnings(plan: Plan, usable: Sequence[Judged], winner: Judged) -> Iterator[str]:

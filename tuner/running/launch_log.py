@@ -18,7 +18,7 @@ from spectune.storage.errors import DamagedRowError
 from spectune.storage.experiment import open_experiment
 
 _LAUNCH = TypeAdapter(Launch)
-_USERS_TEXT = {"measurement": {"exchanges"}}
+USERS_TEXT = {"measurement": {"exchanges"}}
 
 
 class LaunchLog:
@@ -80,7 +80,7 @@ class LaunchLog:
     def add(self, launch: Launch) -> None:
         """A launch that the budget cut off counts for this run alone."""
         if launch.measurement.blame is not Blame.BUDGET:
-            self._experiment.add_launch(_LAUNCH.dump_python(launch, mode="json", exclude=_USERS_TEXT))
+            self._experiment.add_launch(_LAUNCH.dump_python(launch, mode="json", exclude=USERS_TEXT))
         self.launches.append(launch)
 
     def close(self) -> None:

@@ -1,5 +1,7 @@
 """From a decision's request for a launch to the trial that makes it."""
 
+from dataclasses import replace
+
 from spectune.decide.evidence import Evidence
 from spectune.decide.rounds import prompts_of
 from spectune.decide.situation import LaunchRequest
@@ -7,7 +9,11 @@ from spectune.engine.config_file import render_config
 from spectune.engine.server import ServerSpec
 from spectune.planning.plan import Plan, remembers_replies
 from spectune.trial.check import CheckSpec
+from spectune.trial.prompts import requests_of
 from spectune.trial.run import TrialSpec
+
+#: Mixed batches. What is confirmed may be exported, so it gets more.
+_SEARCH_BATCHES, _FRESH_BATCHES = 2, 5
 
 
 def trial_spec(plan: Plan, evidence: Evidence, request: LaunchRequest, seconds_left: float) -> TrialSpec:
@@ -35,14 +41,26 @@ def trial_spec(plan: Plan, evidence: Evidence, request: LaunchRequest, seconds_l
         pools=pools,
         goal=plan.goal,
         effort=request.effort,
-        check=CheckSpec(
-            plan.default_sampling,
-            probe=dict(enumerate(plan.profile.conversations)) if request.probe else {},
-            keep_exchanges=plan.options.keep_evidence,
-        ),
+        check=_check_spec(plan, evidence, request),
         start_timeout_s=plan.options.start_timeout,
         stall_timeout_s=plan.options.stall_timeout,
         seconds_left=seconds_left - request.reserve_s,
         may_replay=not (candidate.drafter and remembers_replies(candidate.drafter)),
         tight_requests=tight_requests,
     )
+
+
+def _check_spec(plan: Plan, evidence: Evidence, request: LaunchRequest) -> CheckSpec:
+    spec = CheckSpec(plan.default_sampling, keep_exchanges=plan.options.keep_evidence)
+    if not request.probe:
+        return spec
+    requests = requests_of(dict(enumerate(plan.profile.conversations)))
+    # Finding the bands takes the tokens of every request, so the baseline's are used again.
+    if (
+        evidence.baseline
+        and (known := evidence.baseline.measurement).probe_scores
+        and known.scores[0].prompt_tokens
+    ):
+        bands = ((score.conversation, score.turn) for score in known.scores if score.source == "band")
+        requests = {key: requests[key] for key in bands}
+    return replace(spec, requests=requests, batches=_FRESH_BATCHES if request.is_fresh else _SEARCH_BATCHES)

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from spectune.core.launch import Launch
 from spectune.output.files import write_atomically
-from spectune.running.launch_log import LaunchLog
+from spectune.running.launch_log import USERS_TEXT, LaunchLog
 
 _LAUNCH = TypeAdapter(Launch)
 _RESERVE_BYTES = 4 << 20
@@ -41,7 +41,7 @@ class SafeKeeping:
             if launch.measurement.failure is None:
                 path = self._folder / f".unstored-{self._digest}-{launch.number}.json"
                 with contextlib.suppress(OSError):
-                    write_atomically(path, _LAUNCH.dump_json(launch).decode())
+                    write_atomically(path, _LAUNCH.dump_json(launch, exclude=USERS_TEXT).decode())
             raise
 
     def store_earlier(self) -> int:

@@ -39,14 +39,31 @@ def wrong_output(scores: Scores, baseline: Scores) -> Wrong | None:
     return next(_faults(scores, baseline), None)
 
 
-def _faults(scores: Scores, baseline: Scores) -> Iterator[Wrong]:
+def spoiled_reference(baseline: Scores) -> str | None:
+    """A baseline that writes nonsense would excuse a candidate that does."""
+    for traffic, own in _by_traffic(baseline).items():
+        if not own[0].is_constrained and (wrong := _wild_tokens(own, ())):
+            return f"even without speculation, in {traffic}, {wrong.words}"
+    return None
+
+
+def _by_traffic(scores: Scores) -> dict[str, list[ReplyScore]]:
     groups = defaultdict(list)
     for score in scores:
         groups[_traffic(score)].append(score)
+    return groups
+
+
+def _faults(scores: Scores, baseline: Scores) -> Iterator[Wrong]:
+    # How far a grammar forces a reply from the top choice depends on the request.
+    shared = {(s.conversation, s.turn) for s in scores} & {(s.conversation, s.turn) for s in baseline}
+    groups, known = (
+        _by_traffic([s for s in side if not s.is_constrained or (s.conversation, s.turn) in shared])
+        for side in (scores, baseline)
+    )
     for test in (_wild_tokens, _forbidden_tokens, _unlikely_replies, _wrong_sampling):
         for traffic, own in groups.items():
-            known = [score for score in baseline if _traffic(score) == traffic]
-            if wrong := test(own, known):
+            if wrong := test(own, known.get(traffic, ())):
                 yield Wrong(f"in {traffic}, {wrong.words}", wrong.reply)
     yield from _damaged_target(scores, baseline)
 

@@ -89,7 +89,6 @@ class BurstDriver:
         self._finished: dict[int, tuple[ReplySteps, Counters] | None] = {}
 
     async def run(self, stall_s: float, is_building: Callable[[], bool] = lambda: False) -> None:
-        """`burst` holds what was made, also if this raises."""
         excused = began = time.perf_counter()
 
         def last_byte() -> float:

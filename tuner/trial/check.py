@@ -9,11 +9,12 @@ import aiohttp
 
 from spectune.core.causes import Cause
 from spectune.core.measurement import Measurement, Refusal, RefusedError, ReplyScore, TrialError
+from spectune.profiles.profile import Request
 from spectune.stats.token_odds import Sampling
 from spectune.trial import probes
 from spectune.trial.client import Timing
 from spectune.trial.load import Exchange
-from spectune.trial.prompts import Call, Pool, with_params
+from spectune.trial.prompts import Call, with_params
 from spectune.trial.replies import is_looping, is_well_formed
 from spectune.trial.scoring import Scorer
 from spectune.trial.transcripts import Transcript, has_media, spelled, transcribe
@@ -32,8 +33,10 @@ _LEAST_SECONDS = 1.0
 class CheckSpec:
     #: What the server applies to a request that states no sampling.
     default_sampling: Mapping[str, Any]
-    #: The whole profile, for the bands and the mixed batch. Empty has only timed replies scored.
-    probe: Pool = field(default_factory=dict)
+    #: The requests to take the bands from, by conversation and turn.
+    requests: Mapping[tuple[int, int], Request] = field(default_factory=dict)
+    #: How many mixed batches are made whatever they cost. With none, only timed replies are scored.
+    batches: int = 0
     keep_exchanges: bool = False
 
 
@@ -48,23 +51,23 @@ class Check:
     async def run(self, exchanges: Sequence[Exchange]) -> None:
         """A failure to score leaves the timing standing, and the output unchecked."""
         measurement, seconds = self.measurement, _SHARE_OF_LAUNCH * self.measurement.seconds["launch"]
-        timed = [
-            self._transcribe(each, "timed")
+        # A replayed prompt can get the same reply, which is no further evidence.
+        timed = {
+            (each.call.conversation, each.call.turn, *each.reply.token_ids): self._transcribe(each, "timed")
             for each in exchanges
             if each.reply.prompt_token_ids and 0 < len(each.reply.token_ids) == each.reply.output_tokens
-        ]
+        }
         if self.spec.keep_exchanges:
             self._keep_visible_faults(exchanges)
         if not timed:
             measurement.scoring_error = "the server returned no token ids"
             return
-        await self._score_timed(timed, time.monotonic() + max(seconds, _LEAST_SECONDS))
-        if self.spec.probe and not measurement.scoring_error:
+        await self._score_timed([*timed.values()], time.monotonic() + max(seconds, _LEAST_SECONDS))
+        if self.spec.batches and not measurement.scoring_error:
             await self.score_bands()
-        if self.spec.probe and not measurement.scoring_error:
+        if self.spec.batches and not measurement.scoring_error:
             # Last, since a server that cannot sample may not survive it.
-            text_first = sorted(timed, key=lambda each: bool(each.form))
-            await self._score_mixed(text_first, time.monotonic() + seconds)
+            await self._score_mixed(time.monotonic() + seconds)
 
     def _transcribe(self, exchange: Exchange, source: Literal["timed", "band"]) -> Transcript:
         as_chat = self.scorer.client.has_chat_template
@@ -94,7 +97,7 @@ class Check:
     async def score_bands(self) -> None:
         """A request that fails here is one of the user's, so it fails the launch as a timed one would."""
         client, limit = self.scorer.client, self.scorer.max_model_len
-        for call, prompt in await probes.longest_of_each_band(client, self.spec.probe, limit):
+        for call, prompt in await probes.longest_of_each_band(client, self.spec.requests, limit):
             try:
                 transcript = await self._greedy_reply(call, prompt)
             except RefusedError as error:
@@ -109,9 +112,7 @@ class Check:
         client = self.scorer.client
         tokens = min(probes.BAND_REPLY_TOKENS, self.scorer.max_model_len - len(prompt))
         if not (client.has_chat_template and has_media(call.request)):
-            return await probes.write(
-                client, call.conversation, call.turn, "band", prompt, Sampling(0), tokens
-            )
+            return await probes.write(client, prompt, Sampling(0), tokens, call)
         call = replace(call, request=with_params(call.request, temperature=0, max_tokens=tokens))
         try:
             reply = await client.patiently(client.stream(call, Timing(time.perf_counter()), read=True))
@@ -119,20 +120,27 @@ class Check:
             raise TrialError(Cause.STALLED, "a reply to a request with media did not finish") from None
         return self._transcribe(Exchange(call, reply), "band")
 
-    async def _score_mixed(self, timed: Sequence[Transcript], deadline: float) -> None:
-        for batch in range(_MOST_BATCHES):
-            began, turn = time.monotonic(), batch * len(probes.MIX) % len(timed)
+    async def _score_mixed(self, deadline: float) -> None:
+        client, width = self.scorer.client, len(probes.MIX)
+        drafts = first_drafts = (await client.counters())[0].drafts
+        for number in range(_MOST_BATCHES):
+            began = time.monotonic()
             try:
-                written = await probes.mixed_batch(
-                    self.scorer.client, [*timed[turn:], *timed[:turn]], self.spec.default_sampling
-                )
+                written = await probes.mixed_batch(client, number, self.spec.default_sampling, width)
             except (TrialError, aiohttp.ClientError) as error:
                 self.measurement.probe_error = await self.explain(error)
                 return
-            is_scored = await self._score(written, self.measurement.probe_scores)
-            now = time.monotonic()
-            if not is_scored or now + (now - began) > deadline:
+            if not await self._score(written, self.measurement.probe_scores):
                 return
+            before, drafts = drafts, (await client.counters())[0].drafts
+            if client.speculates and drafts - before < len(written):
+                # A schedule can turn drafting off at this batch size.
+                width = 1
+            now = time.monotonic()
+            if number + 1 >= self.spec.batches and now + (now - began) > deadline:
+                break
+        if client.speculates and drafts == first_drafts:
+            self.measurement.scoring_error = "nothing was drafted for the check's own prompts"
 
     async def _record(self, transcript: Transcript) -> dict[str, Any]:
         return {

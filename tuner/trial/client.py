@@ -28,7 +28,7 @@ _HAS_TOKEN = re.compile(rb'"(?:content|reasoning|text)": ?"[^"]|"tool_calls": ?\
 # Enough for the last token's event and the usage event after it.
 _TAIL_BYTES = 1 << 14
 _BATCH_BYTES = 1 << 13
-_TEMPLATE_FIELDS = ("tools", "chat_template_kwargs")
+TEMPLATE_FIELDS = ("tools", "documents", "chat_template_kwargs", "reasoning_effort")
 #: Why a connection can fail through no fault of the server's.
 _OWN_ERRORS = {
     **dict.fromkeys([errno.EMFILE, errno.ENFILE], Cause.OPEN_FILE_LIMIT),
@@ -134,7 +134,7 @@ class Client:
         return {"prompt": "\n\n".join(text_of(message) for message in request.messages)}
 
     async def tokenize(self, request: Request) -> list[int]:
-        template = {name: request.params[name] for name in _TEMPLATE_FIELDS if name in request.params}
+        template = {name: request.params[name] for name in TEMPLATE_FIELDS if name in request.params}
         return list((await self.post("/tokenize", {**self._prompt_fields(request), **template}))["tokens"])
 
     async def stream(self, call: Call, timing: Timing, *, read: bool) -> Reply:

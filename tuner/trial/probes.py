@@ -1,30 +1,43 @@
 """The requests that the output check makes itself, for what the timed ones may not have met."""
 
 import asyncio
-import itertools
 import json
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+import random
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import Any
 
 from spectune.core.measurement import RefusedError
+from spectune.profiles.profile import Request
 from spectune.stats.token_odds import Sampling
 from spectune.trial.client import Client
-from spectune.trial.prompts import LEAST_REPLY_TOKENS, Call, Pool, fresh_salt
+from spectune.trial.prompts import LEAST_REPLY_TOKENS, Call, fresh_salt
 from spectune.trial.scoring import UNFILTERED, odds_of
 from spectune.trial.transcripts import Transcript, has_media
 
 BAND_REPLY_TOKENS = 48
 #: The first band of prompt length ends here, and each later one at twice the one before.
 _FIRST_BAND_TOKENS = 512
-_COUNTED_IN_A_BAND = 4
 #: Replies about an image are often short, and cannot be made to go on.
 _WITH_MEDIA_IN_A_BAND = 3
 
 #: A low temperature shows a server that ignores it, and a high one a server that accepts too readily.
-MIX = (0.0, 0.0, 0.0, 0.1, 0.1, 0.6, 1.0, 1.0, 1.0)
+MIX = (0.0, 0.0, 0.0, 0.1, 0.1, 0.1, 0.6, 1.0, 1.0)
 PROBE_TOKENS = 40
-_PROMPT_HEAD, _PROMPT_TAIL, _ECHO = 8, 32, 24
+#: Lines that differ only in their last word. Any drafter foresees a line, even by lookup, and then guesses
+#: that word wrongly. Verifying is tested only where a draft is wrong.
+_LISTS = (
+    ("One more animal is the", "fox owl crab mole yak"),
+    ("We also went to see", "Oslo Lima Cairo Perth Turin"),
+    ("And then she bought some", "rice soap glue milk twine"),
+    ("It could also be painted", "red green white pink teal"),
+    ("The next guest is called", "Anna Omar Lucy Tom Ravi"),
+    ("He once worked as a", "cook nurse pilot judge miner"),
+    ("Another verb to learn is", "run eat sing draw knit"),
+    ("A box can be made of", "wood glass steel paper cork"),
+    ("They are good at playing", "chess piano golf cards squash"),
+    ("That made all of us", "happy tired proud angry sleepy"),
+)
 
 
 def _band(size: int) -> int:
@@ -32,75 +45,65 @@ def _band(size: int) -> int:
 
 
 async def longest_of_each_band(
-    client: Client, pool: Pool, max_model_len: int
+    client: Client, requests: Mapping[tuple[int, int], Request], max_model_len: int
 ) -> list[tuple[Call, list[int]]]:
     """With their tokens. Requests with media have bands of their own.
 
     Text in the first band is left out: any reply stands for it.
     """
-    by_size = defaultdict(list)
-    for number, conversation in pool.items():
-        for turn, request in enumerate(conversation):
-            size = len(
-                json.dumps([request.messages, request.params.get("tools")], ensure_ascii=False).encode()
-            )
-            media = client.has_chat_template and has_media(request)
-            # A token holds at least a byte. Counting the tokens of every request would take too long.
-            if media or _band(size):
-                by_size[media, _band(size)].append((size, number, turn))
-
-    bands = defaultdict(list)
-    for (media, _), members in by_size.items():
-        counted = 0
-        for _, number, turn in sorted(members, reverse=True):
-            call = Call(number, turn, pool[number][turn], fresh_salt())
-            try:
-                tokens = await client.tokenize(call.request)
-            except RefusedError:
-                continue
-            if len(tokens) + LEAST_REPLY_TOKENS > max_model_len:
-                continue
-            bands[media, _band(len(tokens))].append((call, tokens))
-            if (counted := counted + 1) == _COUNTED_IN_A_BAND:
-                break
-    longest = []
-    for (media, band), counted_ones in sorted(bands.items()):
-        counted_ones.sort(key=lambda each: len(each[1]), reverse=True)
-        longest += counted_ones[: _WITH_MEDIA_IN_A_BAND if media else min(band, 1)]
-    return longest
+    bands: defaultdict[tuple[bool, int], list[tuple[Call, list[int]]]] = defaultdict(list)
+    counted_with_media: Counter[int] = Counter()
+    sizes = {
+        key: len(json.dumps([each.messages, each.params.get("tools")])) for key, each in requests.items()
+    }
+    for key in sorted(sizes, key=sizes.__getitem__, reverse=True):
+        call, band = Call(*key, requests[key], fresh_salt()), _band(sizes[key])
+        media = client.has_chat_template and has_media(call.request)
+        # A token holds at least a byte. To count an image's tokens, the server has to process it.
+        if counted_with_media[band] == _WITH_MEDIA_IN_A_BAND if media else not band:
+            continue
+        try:
+            tokens = await client.tokenize(call.request)
+        except RefusedError:
+            continue
+        if len(tokens) + LEAST_REPLY_TOKENS <= max_model_len:
+            counted_with_media[band] += media
+            members = [*bands[media, _band(len(tokens))], (call, tokens)]
+            members.sort(key=lambda each: len(each[1]), reverse=True)
+            bands[media, _band(len(tokens))] = members[: _WITH_MEDIA_IN_A_BAND if media else 1]
+    return [each for band, members in sorted(bands.items()) if any(band) for each in members]
 
 
 async def mixed_batch(
-    client: Client, timed: Sequence[Transcript], defaults: Mapping[str, Any]
+    client: Client, number: int, defaults: Mapping[str, Any], width: int
 ) -> list[Transcript]:
-    """Greedy and sampled replies side by side, as when one client of many sets a temperature."""
+    """Greedy and sampled replies, `width` side by side, as when one client of many sets a temperature."""
     samplings = [Sampling(temperature) for temperature in MIX]
     # A client that sets only the temperature gets the server's own cut-offs, and so other kernels.
     samplings[-1] = Sampling(MIX[-1], defaults.get("top_k", 0), defaults.get("top_p", 1.0))
-    replies = (
-        write(client, each.conversation, each.turn, "probe", _short_prompt(each), sampling, PROBE_TOKENS)
-        for sampling, each in zip(samplings, itertools.cycle(timed))
-    )
-    return await asyncio.gather(*replies)
+    turns = asyncio.Semaphore(width)
+
+    async def reply(place: int) -> Transcript:
+        async with turns:
+            return await write(client, _list(number * len(MIX) + place), samplings[place], PROBE_TOKENS)
+
+    return await asyncio.gather(*map(reply, range(len(MIX))))
 
 
-def _short_prompt(transcript: Transcript) -> list[int]:
-    """Its middle gives way to the start of its reply, so that a lookup drafter has something to draft."""
-    prompt = transcript.prompt
-    cut = min(_PROMPT_HEAD, len(prompt) // 2)
-    return prompt[:cut] + transcript.reply[:_ECHO] + prompt[cut:][-_PROMPT_TAIL:]
+def _list(number: int) -> str:
+    """A greedy reply is the same each time, so no two prompts are."""
+    line, words = _LISTS[number % len(_LISTS)]
+    shuffled = random.Random(number).sample(words.split(), 5)
+    return "".join(f"{line} {word}\n" for word in shuffled) + line
 
 
 async def write(
-    client: Client,
-    conversation: int,
-    turn: int,
-    source: Literal["band", "probe"],
-    prompt: list[int],
-    sampling: Sampling,
-    tokens: int,
+    client: Client, prompt: str | list[int], sampling: Sampling, tokens: int, call: Call | None = None
 ) -> Transcript:
-    """A reply that nothing but `sampling` shapes, with the odds that each token was chosen from."""
+    """A reply that nothing but `sampling` shapes, with the odds that each token was chosen from.
+
+    `call` is the profile's request, where the prompt is a band's.
+    """
     sent = {
         **UNFILTERED,
         "temperature": sampling.temperature,
@@ -115,6 +118,9 @@ async def write(
         "cache_salt": fresh_salt(),
     }
     choice = (await client.post("/v1/completions", sent))["choices"][0]
+    written = choice["prompt_token_ids"], choice["token_ids"]
     rows = zip(choice["token_ids"], (choice.get("logprobs") or {}).get("top_logprobs") or (), strict=False)
     odds = [odds_of(f"token_id:{token}", row, 1) for token, row in rows if row]
-    return Transcript(conversation, turn, source, sent, sampling, prompt, choice["token_ids"], odds)
+    if call is None:
+        return Transcript(0, 0, "probe", sent, sampling, *written, odds)
+    return Transcript(call.conversation, call.turn, "band", sent, sampling, *written, odds)

@@ -137,3 +137,7 @@ def open_conversations(load: Load) -> int:
 
 def fresh_salt() -> str:
     return secrets.token_hex(8)
+
+
+def requests_of(pool: Pool) -> dict[tuple[int, int], Request]:
+    return {(number, turn): each for number, turns in pool.items() for turn, each in enumerate(turns)}

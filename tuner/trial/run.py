@@ -254,19 +254,14 @@ class _Trial:
         )
 
     async def _burst(self, server: Server, client: Client, pools: list[Pool]) -> None:
-        """A failure here leaves the timing standing."""
         spec, measurement = self._spec, self._measurement
         driver = BurstDriver(client, pools, measurement.runs, spec.effort.precision, 0.9 * self._work_s)
         check_failed = measurement.scoring_error or measurement.probe_error
         if not driver.has_work or (check_failed and await _has_died(server, client)):
             return
         self._enter("burst")
-        words = None
-        try:
-            await driver.run(spec.stall_timeout_s, client.is_building)
-        except _SERVER_ERRORS as error:
-            words = await self._words_for(server, client, error)
-        measurement.burst = replace(driver.burst, error=words)
+        await driver.run(spec.stall_timeout_s, client.is_building)
+        measurement.burst = driver.burst
 
     async def _words_for(self, server: Server, client: Client, error: Exception) -> str:
         """For an error that leaves the timing standing. One of the machine's is raised instead."""
@@ -283,9 +278,9 @@ class _Trial:
 
     def _without_prompts(self, message: str) -> str:
         # A server that never started has seen no prompt, though its error may share words with one.
-        sent = (
-            [] if self._phase == "launch" else [self._spec.warm_up, *self._spec.pools, self._spec.check.probe]
-        )
+        spec = self._spec
+        banded = {place: (request,) for place, request in enumerate(spec.check.requests.values())}
+        sent = [] if self._phase == "launch" else [spec.warm_up, *spec.pools, banded]
         return hide_prompts(message, sent)
 
 

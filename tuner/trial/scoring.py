@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from spectune.core.causes import Cause
-from spectune.core.measurement import ReplyScore, TrialError
+from spectune.core.measurement import RefusedError, ReplyScore, TrialError
 from spectune.stats.token_odds import NEVER, Odds, misfits, prompt_reading
 from spectune.trial.client import Client
 from spectune.trial.prompts import fresh_salt
@@ -21,8 +21,8 @@ _LEAST_STEP_TOKENS = 2048
 _TOP_TOKENS, _TOP_NEXT_TOKENS = 5, 20
 _PROMPT_PLACES, _PROMPT_TAIL = 16, 256
 _REPLY_PLACES = 48
-_SIDE_BY_SIDE = 8
-#: Has the odds reported as they are, whatever the server's defaults and its `logprobs-mode`.
+_SIDE_BY_SIDE = _SECOND_LOOKS = 8
+#: Undoes the server's own defaults for sampling.
 UNFILTERED = {"temperature": 1, "top_k": 0, "top_p": 1, "min_p": 0, "repetition_penalty": 1}
 
 
@@ -35,20 +35,45 @@ class Scorer:
     step_tokens: int | None
 
     async def score(self, transcript: Transcript) -> ReplyScore:
-        if transcript.form:
-            transcript = await as_the_template_renders(self.client, transcript)
+        if not transcript.form:
+            return await self._score(transcript)
+        try:
+            return await self._score(await as_the_template_renders(self.client, transcript))
+        except TrialError as error:
+            if not error.failure.detail.startswith("HTTP"):
+                raise
+            # The reply went back as text, which the server's message may quote.
+            status = error.failure.detail.partition(":")[0]
+            raise TrialError(error.failure.cause, f"{status} for a reply with media") from None
+
+    async def _score(self, transcript: Transcript) -> ReplyScore:
         start = len(transcript.prompt)
         landmarks = _spread(range(max(1, start - _PROMPT_TAIL), start), _PROMPT_PLACES)
         # A request needs room for one token after those that it reads.
         places = range(start, min(start + len(transcript.reply), self.max_model_len - 1))
-        if (padding := self._padding(places.stop)) is not None:
-            odds = await self._all_at_once(transcript, [*landmarks, *places], padding)
-        else:
+        odds = await self._at_once_if_sound(transcript, [*landmarks, *places])
+        if odds is None:
             wanted = {*_spread(places, _REPLY_PLACES), *(() if transcript.form else landmarks)}
             odds = await self._one_by_one(transcript, sorted(wanted))
         if not odds.keys() & places:
             raise TrialError(Cause.FAILED_REQUESTS, "no token of a reply could be scored")
         return reply_score(transcript, odds)
+
+    async def _at_once_if_sound(self, transcript: Transcript, places: list[int]) -> dict[int, Odds] | None:
+        if (padding := self._padding(places[-1] + 1)) is None:
+            return None
+        if self.is_on_runner_v2 or not self.graph_tokens:
+            return await self._all_at_once(transcript, places, padding)
+        # The scheduler may still split the request, as for a hybrid model. So a fault gets a second look.
+        try:
+            odds = await self._all_at_once(transcript, places, padding)
+        except RefusedError:
+            return None
+        start, limit = len(transcript.prompt), transcript.sampling.wild_gap
+        wild = [place for place in odds if place >= start and odds[place].gap > limit][-_SECOND_LOOKS:]
+        again = await self._one_by_one(transcript, wild) if wild else {}
+        upheld = sum(each.chosen == each.top[-1] or each.gap > limit / 2 for each in again.values())
+        return odds if 2 * upheld >= len(again) else None
 
     def _padding(self, tokens: int) -> int | None:
         """What to add so that one request scores so many tokens rightly. None if no request can."""

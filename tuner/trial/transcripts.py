@@ -8,11 +8,10 @@ from spectune.core.causes import Cause
 from spectune.core.measurement import RefusedError, TrialError
 from spectune.profiles.profile import Request
 from spectune.stats.token_odds import Odds, Sampling
-from spectune.trial.client import Client
+from spectune.trial.client import TEMPLATE_FIELDS, Client
 from spectune.trial.load import Exchange
 
-_MEDIA = ("image", "audio", "video")
-_TEMPLATE_FIELDS = ("tools", "documents", "chat_template_kwargs", "reasoning_effort")
+_MEDIA = ("image", "audio", "video", "embeds")
 _CONSTRAINTS = (
     "presence_penalty",
     "frequency_penalty",
@@ -107,7 +106,7 @@ async def reading(
     # A template drops an empty message, and with it the reasoning.
     message["content"] += " a" * max(padding, field != "content")
     return "/v1/chat/completions", {
-        **{name: transcript.sent[name] for name in _TEMPLATE_FIELDS if name in transcript.sent},
+        **{name: transcript.sent[name] for name in TEMPLATE_FIELDS if name in transcript.sent},
         "messages": [*transcript.sent["messages"], message],
         "add_generation_prompt": False,
         "continue_final_message": True,
