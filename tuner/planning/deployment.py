@@ -32,7 +32,7 @@ _SECRET_FLAGS = {"api-key": "VLLM_API_KEY", "hf-token": "HF_TOKEN"}
 #: Exports keep these. A trial is plain HTTP on loopback, needs its metrics, its log and 20
 #: log-probabilities, and must not log prompts.
 _NOT_FOR_TRIALS = re.compile(
-    r"(no-)?(host|port|uds|api-key|root-path|served-model-name|ssl-.*|enable-ssl-refresh|max-logprobs"
+    r"(no-)?(host|port|uds|api-key|root-path|served-model-name|ssl-.*|enable-ssl-refresh|max-logprobs|logprobs-mode"
     r"|disable-log-stats|enable-log-(requests|outputs|deltas)|max-log-len"
     r"|(uvicorn-)?log-level|log-config-file|logging-config(\..*)?)"
 )

@@ -95,31 +95,22 @@ class Scorer:
         tokens = transcript.prompt + transcript.reply
         if len(rows) < len(transcript.prompt):
             raise TrialError(Cause.FAILED_REQUESTS, "the server returned no prompt log-probabilities")
-        return {
-            place: odds_of(
-                str(tokens[place]), {key: row["logprob"] for key, row in rows[place].items()}, count
-            )
-            for place in places
-            if place < len(rows) and str(tokens[place]) in rows[place]
-        }
+        odds = {}
+        for place in places:
+            # A chat template may have written the padding in other tokens than the reply's last.
+            if place < len(rows) and (token := str(tokens[place])) in rows[place]:
+                odds[place] = odds_of(token, {key: row["logprob"] for key, row in rows[place].items()}, count)
+        return odds
 
     async def _one_by_one(self, transcript: Transcript, places: list[int]) -> dict[int, Odds]:
         """Asks for the next token at each place. That takes no more memory than serving does."""
-        tokens, salt, turns = (
-            transcript.prompt + transcript.reply,
-            fresh_salt(),
-            asyncio.Semaphore(_SIDE_BY_SIDE),
-        )
+        tokens, turns = transcript.prompt + transcript.reply, asyncio.Semaphore(_SIDE_BY_SIDE)
+        one_token = {"max_tokens": 1, "cache_salt": fresh_salt(), "return_tokens_as_token_ids": True}
 
         async def ask(place: int) -> dict[int, Odds]:
             async with turns:
                 path, body = await reading(self.client, transcript, place)
-                body |= {
-                    **UNFILTERED,
-                    "max_tokens": 1,
-                    "cache_salt": salt,
-                    "return_tokens_as_token_ids": True,
-                }
+                body |= UNFILTERED | one_token
                 if transcript.form is None:
                     answer = await self.client.post(path, {**body, "logprobs": _TOP_NEXT_TOKENS})
                     top = answer["choices"][0]["logprobs"]["top_logprobs"][0]
