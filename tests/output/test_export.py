@@ -210,8 +210,8 @@ def test_containers_refer_to_withheld_secrets():
 
 
 def test_what_only_the_wrapper_sets_is_not_silently_dropped(run):
-    study = won(vllm_command=["/gone/wrap.sh"], script_settings=["GPU_MAX_HW_QUEUES=1"])
-    with pytest.raises(InputError, match="GPU_MAX_HW_QUEUES=1, which a container would lack"):
+    study = won(vllm_command=["/gone/wrap.sh"], script_settings=["script 0123456789abcdef"])
+    with pytest.raises(InputError, match="a container would lack"):
         export(study, "compose")
     refused = run("sh", "-c", export(study, "shell"))
     assert (refused.returncode, refused.stdout) == (2, "")

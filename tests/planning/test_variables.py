@@ -3,7 +3,7 @@ import pytest
 from spectune.core.candidate import BASELINE
 from spectune.engine.vllm_command import read_command
 from spectune.errors import InputError
-from spectune.planning.deployment import read_deployment
+from spectune.planning.deployment import counted_variables, read_deployment
 from spectune.planning.site import survey
 from tests.stand_in.scenario import COMMAND
 
@@ -81,3 +81,17 @@ def test_a_variable_that_cannot_be_carried_is_refused(vllm, names, message):
 )
 def test_variables_are_taken_out_of_the_command(command, words, variables):
     assert read_command(command) == (tuple(words.split()), variables)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("MIOPEN_USER_DB_PATH", "TRITON_HOME", "TORCH_HOME", "TORCH_EXTENSIONS_DIR"),
+        *("FLASHINFER_WORKSPACE_BASE", "CUDA_MPS_PIPE_DIRECTORY", "AITER_LOG_LEVEL", "AMD_LOG_LEVEL"),
+        *("VLLM_NIXL_SIDE_CHANNEL_HOST", "VLLM_DP_MASTER_IP", "VLLM_HOST_IP"),
+    ],
+)
+def test_a_jobs_own_paths_addresses_and_log_levels_are_exported_and_do_not_count(monkeypatch, name):
+    monkeypatch.setenv(name, "of-this-job")
+    env = read_deployment("m", []).env
+    assert name in env.keys() - counted_variables(env).keys()

@@ -113,8 +113,8 @@ def _container(result: Result, trial: TrialResult, image: str | None) -> Contain
         raise InputError("This deployment listens on a Unix socket (--uds). Export it with --format shell.")
     if result.script_settings:
         raise InputError(
-            f"A script in --vllm sets {' '.join(result.script_settings)}, which a container would lack. "
-            "Export with --format shell, or give that to `spectune optimize` itself and measure again."
+            "A script in --vllm does more than start vLLM, and a container would lack that. Export with "
+            "--format shell, or give its variables and flags to `spectune optimize` itself and measure again."
         )
     # Inside a container, a server bound to one of the host's addresses would be out of reach.
     host = None if config.get("host") in ("0.0.0.0", "::") else config.pop("host", None)
