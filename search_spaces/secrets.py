@@ -15,9 +15,12 @@ Substitute = Callable[[str, str], str]
 _PASSWORD_NAME = re.compile(r"secret|passw(or)?d|passphrase|(api|access|account|private|license)_?key")
 # These count only at the end: VLLM_MULTI_STREAM_GEMM_TOKEN_THRESHOLD is a setting.
 _TOKEN_NAME = re.compile(
-    r"((^|_)(token|key|pass|pat|auth|jwt|sas|sig|signature|bearer|cookies?|session_?id)|_pwd"
-    r"|(auth|access|api|refresh|session)token|authkey|authorization|authentication)(_?\d+|_value)?$|credential"
+    r"((^|_)(token|key|pass|pwd|pat|auth|jwt|sas|sig|signature|bearer|cookies?|session_?id|honeycomb_team)"
+    r"|(auth|access|api|refresh|session)token|authkey|authorization|authentication)"
+    r"(_?\d+|_(value|r[ow]|read(_?only)?|write))?$|credential|(^|_)(gh|github|gitlab|hf|hub)_token_"
 )
+#: Beside a credential, these say where and how it is used.
+_BESIDE_CREDENTIAL = re.compile(r"type|method|region|(host|user)(_?name)?|port|url|endpoint", re.I)
 #: Tokens of a vocabulary, keys of a table, passes of a compiler, and names for where a secret is kept.
 _SETTING_NAME = re.compile(
     r"(^|_)(bo[siva]|eo[sivatm]|pad|unk|sep|cls|mask|image|img|video|audio|vision|start|begin|end|stop|think"
@@ -31,6 +34,8 @@ _COUNT_OR_SPECIAL_TOKEN = re.compile(r"\d{1,6}|<.*>|\[\w+\]")
 _SCHEME = r"(?:Bearer|Basic|Token)(?: |%20)"
 _SECRET_BY_FORM = re.compile(
     r"://(?:[^/:@\s]*:)?([^/\s\"']+)@"
+    # A password may hold a slash, but `host:8000/a@b` has a port and a path.
+    r"|://[^/:@\s\[]*:(?!\d+[/,;?])([^@\s\"']+)@"
     r"|\b(?:Bearer|Basic)(?: |%20)([\w.~+/=%-]{8,})|[?&]code=([^&#\s\"']{8,})"
     # What some issuers' tokens look like.
     r"|\b(hf_[A-Za-z0-9]{30,}|sk-[\w-]{20,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|A[KS]IA[A-Z0-9]{16}"
@@ -70,7 +75,7 @@ def secrets_in_environment(env: Mapping[str, str]) -> list[str]:
 
 def printed_forms(secrets: Iterable[str]) -> list[str]:
     """A log is read by the line, and may show a secret decoded, escaped or without `Bearer`."""
-    lines = {line.strip() for secret in secrets for line in secret.splitlines()}
+    lines = {line.strip() for secret in secrets for line in (secret, *secret.splitlines())}
     bare = {re.sub(f"^{_SCHEME}", "", line, flags=re.I) for line in lines}
     forms = {form for s in lines | bare for form in (s, unquote(s), json.dumps(s)[1:-1], repr(s)[1:-1])}
     return sorted((form for form in forms if len(form) >= _SHORTEST_HIDDEN), key=lambda s: (-len(s), s))
@@ -89,7 +94,8 @@ def without_secrets(name: str, value: Any, substitute: Substitute, known: Sequen
         }
     if isinstance(value, list):
         is_header = len(value) == 2 and re.fullmatch(r"(?i)x-[\w-]+|authorization|cookie", str(value[0]))
-        names = [name, value[0]] if is_header else [name] * len(value)
+        lists_names = re.search(r"(?i)allow|expose", name)
+        names = [name, value[0]] if is_header and not lists_names else [name] * len(value)
         return [without_secrets(*named, substitute, known) for named in zip(names, value, strict=True)]
     if value is None or isinstance(value, bool):
         return value
@@ -114,9 +120,7 @@ def _inner_name(outer: str, mapping: Mapping[str, Any], key: str) -> str:
     """`value` is named by the `name` beside it, and all that is in `credentials` is a credential."""
     if key == "value" and isinstance(label := mapping.get("name", mapping.get("key")), str):
         return label
-    is_inherited = (
-        is_secret_name(outer) and not is_secret_name(key) and key not in ("type", "method", "region")
-    )
+    is_inherited = is_secret_name(outer) and not is_secret_name(key) and not _BESIDE_CREDENTIAL.fullmatch(key)
     return outer if is_inherited else key
 
 
@@ -141,6 +145,7 @@ def _is_wholly_secret(name: str, text: str) -> bool:
         return bool(text)
     if not is_secret_name(name) or _SWITCH_OR_VARIABLE.fullmatch(text):
         return False
-    if text.startswith("/") and os.path.isfile(text):  # noqa: PTH113  Path.is_file raises on long text.
+    # Path.is_file raises on long text.
+    if text.startswith("/") and (name == "PWD" or os.path.isfile(text)):  # noqa: PTH113
         return False
     return bool(_PASSWORD_NAME.search(_words(name))) or not _COUNT_OR_SPECIAL_TOKEN.fullmatch(text)

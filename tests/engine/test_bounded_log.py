@@ -2,7 +2,8 @@ import io
 
 import pytest
 
-from spectune.engine.bounded_log import LONGEST_LINE, MOST_BYTES, append, printed_forms, safe_lines
+from spectune.engine.bounded_log import LONGEST_LINE, MOST_BYTES, append, safe_lines
+from spectune.search_spaces.secrets import printed_forms
 
 SECRET = "s3cr3t-" + "z" * 13
 
@@ -36,6 +37,6 @@ def test_no_part_of_a_secret_is_left_at_a_cut(before_cut):
 
 
 def test_a_secret_is_hidden_when_it_is_escaped_or_holds_another():
-    secrets = ["password", "password-and-more", 'back\\slash"quote']
+    secrets = ["password", "password-and-more", 'back\\slash"quote', "first\nsecond"]
     output = io.StringIO(f"{secrets}\n")
-    assert list(safe_lines(output, printed_forms(secrets))) == [str(["[secret]"] * 3)]
+    assert list(safe_lines(output, printed_forms(secrets))) == [str(["[secret]"] * 4)]

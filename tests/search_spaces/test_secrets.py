@@ -14,6 +14,12 @@ HOLDERS = [
     ("AZURE_STORAGE_SAS_TOKEN", "HUSH"),
     ("AZURE_STORAGE_CONNECTION_STRING", "AccountName=me;AccountKey=HUSH;EndpointSuffix=net"),
     ("OTEL_EXPORTER_OTLP_HEADERS", "tenant=a,x-api-key=HUSH,zone=b"),
+    ("OTEL_EXPORTER_OTLP_HEADERS", "x-honeycomb-team=HUSH,x-honeycomb-dataset=a"),
+    ("GH_TOKEN_RO", "HUSH"),
+    ("HUGGINGFACE_HUB_TOKEN_READ", "HUSH"),
+    ("extra", {"store": {"pwd": "HUSH"}}),
+    ("extra", "UID=me;PWD=HUSH"),
+    ("extra", {"auth": {"host": "redis.local", "port": 6379, "user": "bob", "password": "HUSH"}}),
     ("HTTPS_PROXY", "http://me:HUSH@proxy:3128"),
     ("endpoint", "https://HUSH@host/v1"),
     ("endpoint", "https://host/v1?region=eu&access_token=HUSH&n=1"),
@@ -60,11 +66,20 @@ def test_only_the_secret_is_withheld_and_it_can_be_put_back(name, value, secret)
         ("PYTORCH_HIP_ALLOC_CONF", "expandable_segments:True"),
         ("GOOGLE_APPLICATION_CREDENTIALS", __file__),
         ("PWD", "/home/me"),
+        ("HF_TOKEN_PATH", "/run/token"),
+        ("allowed-headers", ["Authorization", "Content-Type"]),
+        ("allowed-headers", '["X-Api-Key", "Content-Type"]'),
+        ("endpoint", "http://host:8000/models/a@main"),
+        ("endpoint", "http://[::1]:8000/models/a@main"),
         ("", 'HF_TOKEN=$MINE exec vllm "$@"'),
     ],
 )
 def test_a_setting_is_no_secret(name, value):
     assert secrets_in(name, value) == []
+
+
+def test_a_urls_password_may_hold_a_slash():
+    assert masked("url", "redis://:pa/ss@host:1/0") == "redis://:[secret]@host:1/0"
 
 
 def test_a_known_secret_is_found_under_any_name():

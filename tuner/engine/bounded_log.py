@@ -1,8 +1,7 @@
 """A server's output as it is kept: without secrets, of bounded size, and for its owner alone."""
 
-import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -32,12 +31,6 @@ def append(log: IO[bytes], text: str) -> None:
         log.seek(0, os.SEEK_END)
         log.write(_GAP + whole[-_TAIL_BYTES:].partition(b"\n")[2])
         log.flush()
-
-
-def printed_forms(secrets: Iterable[str]) -> list[str]:
-    """Each secret also as Python and JSON escape it."""
-    forms = {form for each in secrets for form in (each.strip(), repr(each)[1:-1], json.dumps(each)[1:-1])}
-    return sorted(filter(None, forms))
 
 
 def safe_lines(output: IO[str], secrets: Sequence[str]) -> Iterator[str]:

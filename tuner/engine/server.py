@@ -61,7 +61,7 @@ class ServerSpec:
     @property
     def hidden(self) -> list[str]:
         """All that must be kept out of a log, for a server started by this process."""
-        return bounded_log.printed_forms([*self.secrets, *secrets_in_environment({**os.environ, **self.env})])
+        return [*self.secrets, *secrets_in_environment({**os.environ, **self.env})]
 
 
 class Server:
