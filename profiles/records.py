@@ -25,7 +25,7 @@ from spectune.profiles.messages import Message, is_message, is_reply, read_messa
 from spectune.profiles.notes import Notes
 from spectune.profiles.params import PARAM_FIELDS, encode_params
 from spectune.profiles.profile import ProfileError
-from spectune.profiles.server_log import IS_A_LOG, is_log_record
+from spectune.profiles.server_log import IS_A_LOG, LogTally, is_log_record
 
 _LIST_FIELDS = ("messages", "conversations", "conversation", "turns")
 _SYSTEM_FIELDS = ("system", "system_prompt", "system_message")
@@ -61,13 +61,15 @@ class Record:
 
 
 def read_prompt_file(path: Path, notes: Notes) -> Iterator[Record]:
+    tally = LogTally()
     for outer_place, document in read_records(path, notes):
         place = outer_place
         try:
             for place, raw in _unwrap(outer_place, document, notes):
-                yield from _records(place, raw, notes)
+                yield from _records(place, raw, notes, tally)
         except ProfileError as error:
             raise ProfileError(f"{place}: {error}") from None
+    tally.refuse_a_log()
 
 
 def _unwrap(place: str, document: Any, notes: Notes) -> Iterator[tuple[str, Any]]:
@@ -101,11 +103,11 @@ def _as_object(raw: Any) -> dict[str, Any]:
     if isinstance(raw, dict):
         return raw
     if isinstance(raw, str | list):
-        return {"prompt" if isinstance(raw, str) else "messages": raw}
+        return {"text" if isinstance(raw, str) else "messages": raw}
     raise ProfileError("a record should be an object, a list of messages or a string. Fix or remove it.")
 
 
-def _records(place: str, raw: Any, notes: Notes) -> Iterator[Record]:
+def _records(place: str, raw: Any, notes: Notes, tally: LogTally) -> Iterator[Record]:
     fields = _open_envelopes(named_fields(_as_object(raw)))
     if _is_for_other_endpoint(fields):
         notes.count("Requests for endpoints that generate no text, skipped", place)
@@ -125,6 +127,9 @@ def _records(place: str, raw: Any, notes: Notes) -> Iterator[Record]:
     )
 
     for messages in prompts:
+        # Log collectors use these names too, for one line each.
+        text = text_of(messages[0]) if len(messages) == 1 and name in ("text", LAST_RESORT_FIELD) else None
+        tally.add(place, text or "", is_prompt=text is None or "\n" in text.strip())
         messages = _with_system_prompt(messages, fields, place, notes)
         lengths = _request_lengths(messages)
         if not lengths:

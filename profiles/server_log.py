@@ -63,22 +63,36 @@ def is_log_record(fields: Mapping[str, Any]) -> bool:
     return "levelname" in fields or any(map(is_log_line, lines))
 
 
+class LogTally:
+    """A file is a log when half of its lines are."""
+
+    def __init__(self) -> None:
+        self._first_place = ""
+        self._logged = self._others = 0
+        self._within_log = False
+
+    def add(self, place: str, line: str, *, is_prompt: bool = False) -> bool:
+        """Returns whether the line is a logger's."""
+        if not is_prompt and is_log_line(line):
+            self._first_place = self._first_place or place
+            self._logged, self._within_log = self._logged + 1, True
+            return True
+        if is_prompt or (line.strip() and not (self._within_log and _OTHER_OUTPUT.match(line))):
+            self._others, self._within_log = self._others + 1, False
+        return False
+
+    def refuse_a_log(self) -> None:
+        if self._logged and self._logged >= self._others:
+            raise ProfileError(f"{self._first_place}: {IS_A_LOG}")
+
+
 def unless_a_log(lines: Iterator[str], notes: Notes) -> Iterator[str]:
     """Passes plain text on, and refuses it once half of it is a log."""
-    first_logged = logged = others = 0
-    within_log = False
-
-    def judge() -> None:
-        if logged and logged >= others:
-            raise ProfileError(f"line {first_logged}: {IS_A_LOG}")
-
+    tally = LogTally()
     for number, line in enumerate(lines, 1):
-        if is_log_line(line):
-            first_logged, logged, within_log = first_logged or number, logged + 1, True
-            notes.count("Lines that look like a server's log, each read as a prompt", f"line {number}")
-        elif line.strip() and not (within_log and _OTHER_OUTPUT.match(line)):
-            others, within_log = others + 1, False
+        if tally.add(place := f"line {number}", line):
+            notes.count("Lines that look like a server's log, each read as a prompt", place)
         if number % _JUDGED_EVERY_LINES == 0:
-            judge()
+            tally.refuse_a_log()
         yield line
-    judge()
+    tally.refuse_a_log()

@@ -110,3 +110,23 @@ def test_a_record_may_hold_a_whole_log(tmp_path, field):
 
 def test_a_gateways_json_log_of_requests_is_read(tmp_path):
     assert prompts(load(tmp_path, [{"levelname": "INFO", "message": LINES[1], "prompt": "a"}])) == ["a"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        json.dumps(LINES),
+        json.dumps({"data": LINES}),
+        json.dumps({"text": LINES}),
+        jsonl([{"data": line} for line in LINES]),
+        jsonl([{"text": f"{line}\n", "time": "09:00"} for line in LINES]),
+    ],
+    ids=["array", "array under data", "array under text", "data", "text"],
+)
+def test_a_logs_lines_as_json_strings_are_refused(tmp_path, content):
+    refusal(tmp_path, content, "server.json")
+
+
+def test_a_few_log_lines_among_records_are_prompts(tmp_path):
+    records = [{"text": LINES[1]}, {"prompt": LINES[2]}, {"text": QUESTIONS[0]}]
+    assert len(prompts(load(tmp_path, records))) == 3
