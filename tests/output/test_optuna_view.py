@@ -235,7 +235,7 @@ def test_call_cut_short_is_made_good_by_the_next(viewed, monkeypatch):
     assert viewed.files(3) == {"vllm.yaml": export(won(), "yaml")}
 
 
-def test_study_deleted_in_the_dashboard_is_made_again(viewed):
+def test_study_deleted_with_optunas_own_tools_is_made_again(viewed):
     viewed.show(won())
     viewed.storage.delete_study(viewed.study._study_id)
     viewed.show(won())

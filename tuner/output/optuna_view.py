@@ -35,7 +35,7 @@ class OptunaView:
         self, result: Result, candidates: Mapping[int, Candidate], running: Mapping[int, Candidate]
     ) -> None:
         """`candidates` has every launch of `result` by its number, and `running` those in flight."""
-        # The dashboard can delete the study, and an interrupt can cut a call short.
+        # A user's own optuna-dashboard can delete the study, and an interrupt can cut a call short.
         if not (self._is_in_step and self._study_exists()):
             remedy = f"Delete the study {self._name} with `optuna delete-study`, which loses no measurement"
             with reading_rows(self._storage.engine.url, remedy):
