@@ -3,6 +3,7 @@ import ipaddress
 import json
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 from pathlib import Path
@@ -148,7 +149,12 @@ import ray, sys, time
 ray.init(sys.argv[1])
 print(flush=True)
 input()
-hold = ray.remote(num_gpus=1, num_cpus=0)(lambda: time.sleep(600)).remote()
+def hold():
+    yield
+    time.sleep(600)
+holding = ray.remote(num_gpus=1, num_cpus=0)(hold).remote()
+ready, _ = ray.wait([holding], timeout=60)
+print(bool(ready), flush=True)
 input()
 """
 
@@ -164,7 +170,11 @@ def test_a_trial_that_waits_behind_another_job_says_so_and_can_end(study, empty_
         process = study.start(*on(empty_cluster), *(["--budget", "45s"] if ending == "budget" else []))
         try:
             wait_until(lambda: study.launches)
-            print(file=other.stdin, flush=True)
+            # A later task can overtake in Ray's queue, so the lock keeps the next trial out of it for now.
+            with contextlib.closing(sqlite3.connect(study.out / "study.db", timeout=30)) as database:
+                database.execute("BEGIN IMMEDIATE")
+                print(file=other.stdin, flush=True)
+                assert other.stdout.readline() == "True\n"
             wait_until(lambda: "waiting for Ray" in (study.root / "output.txt").read_text())
             if ending == "interrupt":
                 process.send_signal(signal.SIGINT)
