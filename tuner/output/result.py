@@ -176,7 +176,7 @@ class Result(BaseModel):
     machine: Machine
     #: The words before `serve` in the command that was measured.
     vllm_command: list[str] = ["vllm"]
-    #: Variables that a script in that command sets, and flags that it adds.
+    #: A digest of that command's shell scripts, if they do more than start vLLM.
     script_settings: list[str] = []
     #: Names of variables, such as VLLM_API_KEY, that the deployment needs and exports never hold.
     secret_variables: list[str]
