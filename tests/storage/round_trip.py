@@ -18,7 +18,7 @@ def _run(streams, numbers):
 
 
 def check_round_trip(url):
-    burst = Burst((ReplySteps(9, 0, 50, 20), ReplySteps(3, 1, 32, 11)), Counters(drafts=31), "it broke")
+    burst = Burst((ReplySteps(9, 0, 50, 20), ReplySteps(3, 1, 32, 11)), Counters(drafts=31))
     measurement = Measurement([_run(1, [3, 1]), _run(8, [5, 4, 6])], burst)
     launches = [
         Launch(0, "search", BASELINE, measurement, "0,1"),

@@ -61,12 +61,13 @@ def baseline(tmp_path_factory):
         ("corrupt_with_images", V2, "prompts with media"),
         ("ignores_temperature", V2, "replies sampled at temperature 0.1"),
         ("never_samples", V2, "the likeliest token came far more often"),
-        ("accepts_unverified", V2, "got through"),
+        ("accepts_unverified", V2, "greedy replies"),
         ("fails_when_sampling", V2, "in a batch of greedy and sampled requests, HTTP 500"),
     ],
 )
 def test_a_fault_is_named_with_the_traffic_that_shows_it(study, baseline, fault, version, seen):
-    judged = judge(launch(study, NGRAM, fault, version), baseline)
+    rare = RARE if fault.startswith("corrupt") else {}
+    judged = judge(launch(study, NGRAM, fault, version, rare), baseline)
     assert (judged.status, judged.output_check) == ("rejected", "failed")
     assert seen in judged.reason
 
@@ -103,10 +104,10 @@ def test_only_the_users_word_excuses_wrong_sampling(study, baseline):
 
 
 def test_a_slow_batch_has_not_stalled_while_tokens_are_being_made(study):
-    study.set_scenario(step_ms=30, reply_tokens=4)
-    measurement = measure(study, BASELINE, Load(8), SHORT, stall_timeout_s=1)
+    study.set_scenario(step_ms=40, reply_tokens=4)
+    measurement = measure(study, BASELINE, Load(8), SHORT, stall_timeout_s=1, check=CheckSpec({}, batches=1))
     assert (measurement.failure, measurement.probe_error) == (None, None)
-    assert len(measurement.probe_scores) == 2 * len(MIX)
+    assert len(measurement.probe_scores) == len(MIX)
 
 
 def test_a_schedule_that_stops_drafting_in_a_batch_is_checked_where_it_drafts(study):
@@ -135,3 +136,9 @@ def test_scores_of_the_first_release_count_only_for_traffic_that_it_covered(base
     old = replace(baseline, measurement=replace(baseline.measurement, scores=scores))
     checks = [judge(old, old, trusts_old_check=trusts).output_check for trusts in (True, False)]
     assert checks == ["passed", "unchecked"]
+
+
+def test_the_users_word_does_not_excuse_a_greedy_fault_that_only_the_probes_see(study, baseline):
+    judged = judge(launch(study, NGRAM, "accepts_unverified", rare={}), baseline, sampling="none")
+    assert (judged.status, judged.sampling_fault) == ("rejected", None)
+    assert any(score.forbidden_tokens for score in judged.launch.measurement.scores)

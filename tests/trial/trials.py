@@ -13,7 +13,6 @@ from spectune.profiles.profile import Load, Request
 from spectune.search_spaces.drafter import Drafter
 from spectune.trial.check import CheckSpec
 from spectune.trial.isolated import TrialProcess
-from spectune.trial.prompts import requests_of
 from spectune.trial.run import TrialSpec
 from tests.stand_in.scenario import COMMAND
 
@@ -45,7 +44,7 @@ def start(study, candidate=NGRAM, load=None, prompts=None, flags=None, patience_
     env = {name: study.env[name] for name in ("STAND_IN_SCENARIO", "XDG_CACHE_HOME")}
     server = ServerSpec(tuple(shlex.split(COMMAND)), render_config(config), env, patience_s=patience_s)
     pools = (prompts or pool(range(60), KINDS),)
-    check = CheckSpec({"temperature": 1.0}, requests_of(pools[0]), batches=2)
+    check = CheckSpec({"temperature": 1.0})
     spec = TrialSpec(server, (load or Load(4),), pool([900, 901]), pools, Goal(), Effort(), check, 60, 60)
     return TrialProcess(replace(spec, **changes), study.root / "server.log")
 

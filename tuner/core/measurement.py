@@ -7,6 +7,9 @@ from typing import Any, Literal
 from spectune.core.causes import CAUSES, Blame, Cause
 from spectune.profiles.profile import Load
 
+#: A reply that was timed, one to the longest prompt of a band, or one from a mixed or an all-greedy batch.
+Source = Literal["timed", "band", "probe", "greedy probe"]
+
 
 @dataclass(frozen=True, slots=True)
 class Sample:
@@ -109,8 +112,7 @@ class ReplyScore:
     prompt_logprob: float | None
     #: None in studies of release 0.1.0.
     prompt_tokens: int | None = None
-    #: A reply that was timed, one to the longest prompt of a band, or one from the mixed batch.
-    source: Literal["timed", "band", "probe"] = "timed"
+    source: Source = "timed"
     has_media: bool = False
     #: Written under a penalty or a grammar, so a sound server too leaves the top choice.
     is_constrained: bool = False

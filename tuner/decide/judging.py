@@ -17,7 +17,7 @@ from spectune.stats.counters import total
 _FEWEST_DRAFTS = 20
 _LEAST_ACCEPTANCE = 0.01
 _GREEDY_ONLY = (
-    "Your own traffic is greedy and passed, but one client that samples would meet this fault, and can "
+    "Greedy replies by themselves passed, but one client that samples would meet this fault, and can "
     "spoil other users' replies. If no client ever samples, say so with --greedy-only."
 )
 

@@ -73,6 +73,8 @@ def _traffic(score: ReplyScore) -> str:
     media = " with media" if score.has_media else ""
     if score.source == "band" and not media:
         return f"a greedy reply to a prompt of {score.prompt_tokens:,} tokens"
+    if score.source == "greedy probe":
+        return "greedy replies to spectune's own prompts"
     if score.source == "probe" and score.temperature:
         return f"replies sampled at temperature {score.temperature:g}"
     if score.source == "probe":

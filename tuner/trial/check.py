@@ -10,6 +10,7 @@ import aiohttp
 from spectune.core.causes import Cause
 from spectune.core.measurement import Measurement, Refusal, RefusedError, ReplyScore, TrialError
 from spectune.profiles.profile import Request
+from spectune.stats.output_check import wrong_output
 from spectune.stats.token_odds import Sampling
 from spectune.trial import probes
 from spectune.trial.client import Timing
@@ -126,7 +127,7 @@ class Check:
         for number in range(_MOST_BATCHES):
             began = time.monotonic()
             try:
-                written = await probes.mixed_batch(client, number, self.spec.default_sampling, width)
+                written = await probes.batch(client, number, probes.mix(self.spec.default_sampling), width)
             except (TrialError, aiohttp.ClientError) as error:
                 self.measurement.probe_error = await self.explain(error)
                 return
@@ -141,6 +142,16 @@ class Check:
                 break
         if client.speculates and drafts == first_drafts:
             self.measurement.scoring_error = "nothing was drafted for the check's own prompts"
+        elif wrong_output(self.measurement.probe_scores, ()):
+            await self._score_greedy_alone(width)
+
+    async def _score_greedy_alone(self, width: int) -> None:
+        """A fault of the mixed batch may need no sampling, and then --greedy-only must not excuse it."""
+        for number in range(self.spec.batches):
+            written = await probes.batch(self.scorer.client, number, [Sampling(0)] * len(probes.MIX), width)
+            alone = [replace(each, source="greedy probe") for each in written]
+            if not await self._score(alone, self.measurement.scores):
+                return
 
     async def _record(self, transcript: Transcript) -> dict[str, Any]:
         return {

@@ -4,7 +4,7 @@ import asyncio
 import json
 import random
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from spectune.core.measurement import RefusedError
@@ -74,20 +74,21 @@ async def longest_of_each_band(
     return [each for band, members in sorted(bands.items()) if any(band) for each in members]
 
 
-async def mixed_batch(
-    client: Client, number: int, defaults: Mapping[str, Any], width: int
-) -> list[Transcript]:
-    """Greedy and sampled replies, `width` side by side, as when one client of many sets a temperature."""
-    samplings = [Sampling(temperature) for temperature in MIX]
+def mix(defaults: Mapping[str, Any]) -> list[Sampling]:
+    """Greedy and sampled replies side by side, as when one client of many sets a temperature."""
     # A client that sets only the temperature gets the server's own cut-offs, and so other kernels.
-    samplings[-1] = Sampling(MIX[-1], defaults.get("top_k", 0), defaults.get("top_p", 1.0))
+    with_defaults = Sampling(MIX[-1], defaults.get("top_k", 0), defaults.get("top_p", 1.0))
+    return [*map(Sampling, MIX[:-1]), with_defaults]
+
+
+async def batch(client: Client, number: int, samplings: Sequence[Sampling], width: int) -> list[Transcript]:
     turns = asyncio.Semaphore(width)
 
     async def reply(place: int) -> Transcript:
         async with turns:
-            return await write(client, _list(number * len(MIX) + place), samplings[place], PROBE_TOKENS)
+            return await write(client, _list(number * len(samplings) + place), samplings[place], PROBE_TOKENS)
 
-    return await asyncio.gather(*map(reply, range(len(MIX))))
+    return await asyncio.gather(*map(reply, range(len(samplings))))
 
 
 def _list(number: int) -> str:
@@ -122,5 +123,5 @@ async def write(
     rows = zip(choice["token_ids"], (choice.get("logprobs") or {}).get("top_logprobs") or (), strict=False)
     odds = [odds_of(f"token_id:{token}", row, 1) for token, row in rows if row]
     if call is None:
-        return Transcript(0, 0, "probe", sent, sampling, *written, odds)
+        return Transcript(-1, 0, "probe", sent, sampling, *written, odds)
     return Transcript(call.conversation, call.turn, "band", sent, sampling, *written, odds)

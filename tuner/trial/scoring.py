@@ -147,7 +147,7 @@ def reply_score(transcript: Transcript, odds: Mapping[int, Odds]) -> ReplyScore:
         # One token at which a mixture of experts routed differently must not carry the mean.
         mean_gap=fmean(min(each.gap, sampling.wild_gap + 3) for each in reply),
         wild_tokens=sum(each.gap > sampling.wild_gap for each in reply),
-        prompt_logprob=prompt_reading(prompt) if prompt and transcript.source != "probe" else None,
+        prompt_logprob=prompt_reading(prompt) if prompt and transcript.source in ("timed", "band") else None,
         prompt_tokens=start,
         source=transcript.source,
         has_media=transcript.form is not None,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from spectune.core.causes import Cause
-from spectune.core.measurement import RefusedError, TrialError
+from spectune.core.measurement import RefusedError, Source, TrialError
 from spectune.profiles.profile import Request
 from spectune.stats.token_odds import Odds, Sampling
 from spectune.trial.client import TEMPLATE_FIELDS, Client
@@ -32,7 +32,7 @@ class Transcript:
 
     conversation: int
     turn: int
-    source: Literal["timed", "band", "probe"]
+    source: Source
     #: The request that the reply answers.
     sent: Mapping[str, Any]
     sampling: Sampling
