@@ -73,7 +73,7 @@ async def check(port: int, timed: Pool, long: Pool | None = None, batches: int =
 def server(vllm: str, faults: Path, speculative: Mapping[str, Any] | None) -> Iterator[int]:
     config = {**harness.SERVER_SETTINGS, "model": harness.SMALL_MODEL, "max-model-len": CONTEXT}
     config |= {"speculative-config": speculative} if speculative else {}
-    env = {**harness.SERVER_ENV, "PLANTED_FAULTS": str(faults)}
+    env = {**harness.SERVER_ENV, "HF_HUB_OFFLINE": "0", "PLANTED_FAULTS": str(faults)}
     with harness.launched(shlex.quote(vllm), faults.parent, config, env) as started:
         if not started.wait_until_ready():
             sys.exit(f"vLLM did not start:\n{started.log.read_text()[-4000:]}")
