@@ -17,7 +17,7 @@ from spectune.storage.database import open_engine, open_optuna_storage, reading_
 from spectune.storage.errors import DamagedRowError
 from spectune.storage.experiment import open_experiment
 
-_LAUNCH = TypeAdapter(Launch)
+STORED_LAUNCH = TypeAdapter(Launch)
 USERS_TEXT = {"measurement": {"exchanges"}}
 
 
@@ -31,7 +31,7 @@ class LaunchLog:
         folder, shared = plan.options.folder, plan.options.storage
         url = shared or sqlite_url(folder / "study.db")
         owner = f"{socket.gethostname()}:{folder.resolve()}" if shared else ""
-        conditions = plan.conditions
+        conditions = self.conditions = plan.conditions
         engine = open_engine(url)
         stack.callback(engine.dispose)
         stack.enter_context(sole_writer(engine, owner))
@@ -56,7 +56,7 @@ class LaunchLog:
         for number in self._experiment.numbers():
             try:
                 with reading_rows(engine.url):
-                    stored += map(_LAUNCH.validate_python, self._experiment.launches(number))
+                    stored += map(STORED_LAUNCH.validate_python, self._experiment.launches(number))
             except DamagedRowError:
                 self.damaged.append(number)
         before = self._experiment.conditions.get(DRAFTERS_FILES, {})
@@ -80,7 +80,7 @@ class LaunchLog:
     def add(self, launch: Launch) -> None:
         """A launch that the budget cut off counts for this run alone."""
         if launch.measurement.blame is not Blame.BUDGET:
-            self._experiment.add_launch(_LAUNCH.dump_python(launch, mode="json", exclude=USERS_TEXT))
+            self._experiment.add_launch(STORED_LAUNCH.dump_python(launch, mode="json", exclude=USERS_TEXT))
         self.launches.append(launch)
 
     def close(self) -> None:

@@ -35,7 +35,7 @@ class Launcher:
         self._running: dict[int, tuple[Place, RunningTrial, threading.Thread]] = {}
         self._finished: queue.SimpleQueue[Launch | BaseException] = queue.SimpleQueue()
         self._give_up_taken_groups()
-        self._keeping = SafeKeeping(log, plan.options.folder, plan.conditions)
+        self._keeping = SafeKeeping(log, plan.options.folder, log.conditions)
         if count := self._keeping.store_earlier():
             progress.say(
                 f"Finished launches that the database could not take last time, now stored: {count}."

@@ -9,13 +9,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from spectune.core.launch import Launch
 from spectune.output.files import write_atomically
-from spectune.running.launch_log import USERS_TEXT, LaunchLog
+from spectune.running.launch_log import STORED_LAUNCH, USERS_TEXT, LaunchLog
 
-_LAUNCH = TypeAdapter(Launch)
 _RESERVE_BYTES = 4 << 20
 
 
@@ -41,7 +40,7 @@ class SafeKeeping:
             if launch.measurement.failure is None:
                 path = self._folder / f".unstored-{self._digest}-{launch.number}.json"
                 with contextlib.suppress(OSError):
-                    write_atomically(path, _LAUNCH.dump_json(launch, exclude=USERS_TEXT).decode())
+                    write_atomically(path, STORED_LAUNCH.dump_json(launch, exclude=USERS_TEXT).decode())
             raise
 
     def store_earlier(self) -> int:
@@ -49,7 +48,7 @@ class SafeKeeping:
         log, known = self._log, {launch.number for launch in self._log.launches}
         for path in sorted(self._folder.glob(".unstored-*.json"), key=lambda path: path.stat().st_mtime_ns):
             try:
-                launch = _LAUNCH.validate_json(path.read_bytes())
+                launch = STORED_LAUNCH.validate_json(path.read_bytes())
             except ValidationError:
                 path.unlink()
                 continue

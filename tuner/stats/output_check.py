@@ -42,7 +42,7 @@ def wrong_output(scores: Scores, baseline: Scores) -> Wrong | None:
 def spoiled_reference(baseline: Scores) -> str | None:
     """A baseline that writes nonsense would excuse a candidate that does."""
     for traffic, own in _by_traffic(baseline).items():
-        if not own[0].is_constrained and (wrong := _wild_tokens(own, ())):
+        if wrong := _wild_tokens(own, ()):
             return f"even without speculation, in {traffic}, {wrong.words}"
     return None
 

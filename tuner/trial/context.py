@@ -11,6 +11,11 @@ from spectune.trial.prompts import Pool
 _TEMPLATE_TOKENS = 512
 
 
+def most_tokens(request: Request) -> int:
+    """Before its template. A token holds at least a byte."""
+    return len(json.dumps([request.messages, request.params.get("tools")]))
+
+
 async def has_chat_template(client: Client) -> bool:
     try:
         await client.tokenize(Request(({"role": "user", "content": "Hello"},)))
@@ -27,9 +32,8 @@ async def find_tight_requests(
     for number, conversation in {n: c for pool in pools for n, c in pool.items()}.items():
         for turn, request in enumerate(conversation):
             wanted = request.params["max_tokens"]
-            # A token holds at least a byte, so most requests need no counting.
-            size = len(json.dumps([request.messages, request.params.get("tools")]))
-            if size + _TEMPLATE_TOKENS + wanted <= max_model_len:
+            # Most requests need no counting.
+            if most_tokens(request) + _TEMPLATE_TOKENS + wanted <= max_model_len:
                 continue
             try:
                 room = max_model_len - len(await client.tokenize(request))

@@ -1,7 +1,6 @@
 """The requests that the output check makes itself, for what the timed ones may not have met."""
 
 import asyncio
-import json
 import random
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -11,6 +10,7 @@ from spectune.core.measurement import RefusedError
 from spectune.profiles.profile import Request
 from spectune.stats.token_odds import Sampling
 from spectune.trial.client import Client
+from spectune.trial.context import most_tokens
 from spectune.trial.prompts import LEAST_REPLY_TOKENS, Call, fresh_salt
 from spectune.trial.scoring import UNFILTERED, odds_of
 from spectune.trial.transcripts import Transcript, has_media
@@ -53,13 +53,11 @@ async def longest_of_each_band(
     """
     bands: defaultdict[tuple[bool, int], list[tuple[Call, list[int]]]] = defaultdict(list)
     counted_with_media: Counter[int] = Counter()
-    sizes = {
-        key: len(json.dumps([each.messages, each.params.get("tools")])) for key, each in requests.items()
-    }
+    sizes = {key: most_tokens(request) for key, request in requests.items()}
     for key in sorted(sizes, key=sizes.__getitem__, reverse=True):
         call, band = Call(*key, requests[key], fresh_salt()), _band(sizes[key])
         media = client.has_chat_template and has_media(call.request)
-        # A token holds at least a byte. To count an image's tokens, the server has to process it.
+        # To count an image's tokens, the server has to process it.
         if counted_with_media[band] == _WITH_MEDIA_IN_A_BAND if media else not band:
             continue
         try:
