@@ -19,6 +19,7 @@ from typing import Any
 
 import harness
 import yaml
+from wall_space import name_of
 
 from spectune.core.candidate import Candidate
 from spectune.engine.processes import end_descendants
@@ -37,10 +38,6 @@ class PeerLaunch:
     @property
     def speeds(self) -> list[float]:
         return [repeat["output_throughput"] for repeat in self.repeats]
-
-
-def name_of(speculative: dict[str, Any] | None) -> str:
-    return f"{speculative['method']} K={speculative['num_speculative_tokens']}" if speculative else "baseline"
 
 
 def run_timed(command: Sequence[str], folder: Path, on_tick: Callable[[], object] = lambda: None) -> float:
@@ -67,9 +64,7 @@ def _bench_settings(options: argparse.Namespace, folder: Path) -> dict[str, Any]
     return harness.bench_settings(harness.starter_pool(options.prompts, options.tokens), folder, streams=1)
 
 
-def sweep_command(
-    options: argparse.Namespace, folder: Path, grid: Sequence[Candidate], **bench_changes: Any
-) -> list[str]:
+def sweep_command(options: argparse.Namespace, folder: Path, grid: Sequence[Candidate]) -> list[str]:
     params, vllm, port = folder / "configs.json", str(folder / "vllm"), free_port()
     configs = {
         f"{number} {name_of(config)}": {"speculative_config": config} if config else {}
@@ -77,7 +72,7 @@ def sweep_command(
     }
     params.write_text(json.dumps(configs))
     server = {**harness.SERVER_SETTINGS, "host": "127.0.0.1", "port": port}
-    bench = _bench_settings(options, folder) | bench_changes
+    bench = _bench_settings(options, folder)
     settings = {
         "serve-cmd": shlex.join([vllm, "serve", options.model, *harness.as_flags(server)]),
         "bench-cmd": shlex.join(harness.chat_bench_command(vllm, options.model, port, bench)),

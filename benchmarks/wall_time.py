@@ -20,41 +20,53 @@ A peer's time with one repeat is derived from timestamps of the same run. `PEER=
 baseline, then the lengths nearest to spectune's pick, the drafters taking turns. Its totals are then
 extrapolated, each config left out counting as the mean of its method's.
 
-`ratio` is the faster peer's time over spectune's. `pick_regret` is the speed that spectune's pick loses
-to the best config in a peer's table, and `noise` is the relative standard deviation between that peer's
-repeats. If the faster peer's best is not the pick, the two meet again in --pairs pairs of fresh launches,
-which count towards nobody's time. OUT/figures.json is rewritten as the run goes.
+spectune runs --runs times, once before the peers and the rest after, each time without the caches that
+an earlier study made. `ratio` is the faster peer's time over the median of those. For each config, `error` is
+the standard error of its speed-up in the search, and `beaten` says that its 95% interval against the pick
+ends below 1. `regret` is the speed that the pick loses in --reference, a file from reference.py.
+OUT/figures.json is rewritten as the run goes.
 """
 
 import argparse
+import json
 import shlex
 import signal
 import sys
 import time
 from pathlib import Path
-from statistics import mean
+from statistics import mean, median
 from typing import Any
 
 import harness
 import peers
+import wall_space
 import yaml
-from peers import PeerLaunch, name_of
-from rematch import run_rematch
+from peers import PeerLaunch
+from wall_space import LOOKUP, name_of
 
-from spectune.core.candidate import BASELINE, Candidate
+from spectune.core.candidate import Candidate
+from spectune.core.goal import Goal
+from spectune.core.launch import Launch
+from spectune.decide.sweeps import lengths_of
 from spectune.engine.processes import adopt_orphans
 from spectune.output.result import read_result
-from spectune.search_spaces.drafter import Drafter
+from spectune.stats.acceptance import pool
+from spectune.stats.estimate import Estimate
+from spectune.stats.speed import gain
+from tests.real_vllm import stored_launches
 
-LOOKUP = {"prompt_lookup_min": 2, "prompt_lookup_max": 4}
 PEERS = {"sweep": peers.sweep_command, "optimizer": peers.optimizer_command}
+PHASES = ("launch", "warm-up", "measure", "burst", "check", "stop")
 Figures = dict[str, Any]
 
 
 def run_spectune(options: argparse.Namespace, folder: Path) -> Figures:
     shared = {"lengths": options.lengths, "variants": []}
     drafters = [{"method": "ngram", "options": LOOKUP}, {"method": "draft_model", "draft": options.draft}]
-    space = folder / "space.yaml"
+    space, cache = folder / "space.yaml", folder / "cache"
+    cache.mkdir(parents=True)
+    # vLLM's own record of model classes, which the peers find warm too.
+    (cache / "modelinfos").symlink_to(Path("~/.cache/vllm/modelinfos").expanduser())
     space.write_text(yaml.safe_dump({"drafters": [drafter | shared for drafter in drafters]}))
     settings = {
         "model": options.model,
@@ -64,38 +76,54 @@ def run_spectune(options: argparse.Namespace, folder: Path) -> Figures:
     }
     traffic = {"concurrency": 1, "temperature": 0, "max-tokens": options.tokens}
     flags = [*harness.as_flags(settings | traffic), "--", *harness.as_flags(harness.SERVER_SETTINGS)]
+    command = ["env", f"VLLM_CACHE_ROOT={cache}", sys.executable, "-m", "spectune", "optimize", *flags]
     began = time.time()
-    ended = peers.run_timed([sys.executable, "-m", "spectune", "optimize", *flags], folder)
+    seconds = peers.run_timed(command, folder) - began
 
-    result = read_result(folder / "out")
-    phases = {
-        stage: {
-            phase: sum(trial.seconds.get(phase, 0) for trial in trials)
-            for phase in ("launch", "warm-up", "measure", "check", "stop")
-        }
-        for stage, trials in (("search", result.trials), ("confirmation", result.confirmation))
-    }
+    result, launches = read_result(folder / "out"), stored_launches(folder / "out")
+    phases = {phase: sum(each.measurement.seconds.get(phase, 0) for each in launches) for phase in PHASES}
+    pick = name_of(result.speculative_config)
     return {
-        "seconds": ended - began,
-        "phase_seconds": phases,
-        "own_seconds": ended - began - sum(sum(stage.values()) for stage in phases.values()),
-        "launched": [name_of(trial.speculative_config) for trial in result.trials + result.confirmation],
-        "pick": name_of(result.speculative_config),
+        "seconds": seconds,
+        "phase_seconds": phases | {"own": seconds - sum(phases.values())},
+        "launches": result.launches,
+        "pick": pick,
         "pick_length": (result.speculative_config or {}).get("num_speculative_tokens", 0),
-        "speedup": result.speedup.model_dump(),
-        "confirmed": result.confirmed,
+        "outcome": result.outcome,
+        "speedup": [result.speedup.value, result.speedup.low, result.speedup.high],
+        "pairs": result.pairs,
+        "regret": 1 - options.reference[pick]["speed"] if pick in (options.reference or ()) else None,
+        "configs": searched_configs(launches, pick),
+    }
+
+
+def searched_configs(launches: list[Launch], pick: str) -> Figures:
+    servers = (each for each in launches if not each.is_fresh and not each.measurement.failure)
+    trials = (trial for each in servers for trial in (lengths_of(each) if each.is_sweep else [each]))
+    measured = {name_of(trial.candidate.speculative_config): trial.measurement for trial in trials}
+
+    def over(own: str, other: str) -> Estimate:
+        one, two = measured[own], measured[other]
+        return gain(one.runs, two.runs, Goal(), pool([one]), pool([two]))
+
+    return {
+        name: {
+            "speedup": over(name, "baseline").value,
+            "error": over(name, "baseline").error,
+            "beaten": name != pick and over(name, pick).interval(0.95).high < 1,
+        }
+        for name in measured
+        if name != "baseline"
     }
 
 
 def make_grid(options: argparse.Namespace, own: Figures) -> dict[str, Candidate]:
-    drafters = [Drafter("ngram", options=LOOKUP), Drafter("draft_model", options.draft)]
-    drafters.sort(key=lambda drafter: not own["pick"].startswith(drafter.method))
-    lengths = sorted(options.lengths, key=lambda length: abs(length - own["pick_length"]))
-    grid = [BASELINE, *(Candidate(drafter, length) for length in lengths for drafter in drafters)]
-    return {name_of(candidate.speculative_config): candidate for candidate in grid}
+    baseline, *others = wall_space.candidates(options)
+    others.sort(key=lambda c: (abs(c.length - own["pick_length"]), c.drafter.method not in own["pick"]))
+    return {name_of(candidate.speculative_config): candidate for candidate in (baseline, *others)}
 
 
-def summarise_peer(launches: list[PeerLaunch], names: list[str], began: float, pick: str) -> Figures:
+def summarise_peer(launches: list[PeerLaunch], names: list[str], began: float) -> Figures:
     configs = {launch.name: launch for launch in launches}
 
     def stand_ins(name: str) -> list[PeerLaunch]:
@@ -114,7 +142,6 @@ def summarise_peer(launches: list[PeerLaunch], names: list[str], began: float, p
         "extrapolated": len(configs) < len(names),
         "configs_measured": f"{len(configs)} of {len(names)}",
         "best": best,
-        "pick_regret": 1 - speeds[pick] / speeds[best] if pick in speeds else None,
         "noise": harness.noise(launch.speeds for launch in launches),
         "configs": {name: {"seconds": each.seconds, "speeds": each.speeds} for name, each in configs.items()},
     }
@@ -128,7 +155,7 @@ def time_peer(
     command, began = PEERS[peer](options, folder, list(grid.values())[:limit]), time.time()
 
     def record(launches: list[PeerLaunch]) -> None:
-        figures["peers"][peer] = summarise_peer(launches, list(grid), began, figures["spectune"]["pick"])
+        figures["peers"][peer] = summarise_peer(launches, list(grid), began)
         save(figures, options.out)
 
     peers.run_peer(command, options.vllm, folder, record)
@@ -136,7 +163,7 @@ def time_peer(
 
 def save(figures: Figures, out: Path) -> None:
     if timed := figures["peers"]:
-        own_s = figures["spectune"]["seconds"]
+        own_s = median(run["seconds"] for run in figures["spectune"])
         faster = min(timed, key=lambda peer: timed[peer]["seconds"])
         figures["faster_peer"], figures["extrapolated"] = faster, timed[faster]["extrapolated"]
         figures["ratio_one_repeat"] = timed[faster]["one_repeat_seconds"] / own_s
@@ -152,44 +179,34 @@ def peer_and_limit(text: str) -> tuple[str, int | None]:
 
 
 def main() -> None:
-    parser = harness.parser_for(__doc__)
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
-    parser.add_argument("--draft", default=harness.SMALL_MODEL)
-    parser.add_argument("--lengths", type=int, nargs="+", default=list(range(1, 8)), metavar="K")
-    parser.add_argument("--tokens", type=int, default=48, help="output limit")
+    parser = wall_space.parser_for(__doc__)
+    parser.add_argument("--runs", type=int, default=3, choices=range(1, 21), metavar="N", help="of spectune")
     parser.add_argument("--prompts", type=int, default=6, help="in each repeat of a peer")
     parser.add_argument(
-        "--peers", type=peer_and_limit, nargs="+", default=dict.fromkeys(PEERS), metavar="PEER[=N]"
+        "--peers", type=peer_and_limit, nargs="*", default=dict.fromkeys(PEERS), metavar="PEER[=N]"
     )
-    parser.add_argument(
-        "--pairs", type=int, default=4, choices=[0, *range(2, 21)], metavar="N", help="of the rematch"
-    )
+    parser.add_argument("--reference", type=lambda path: json.loads(Path(path).read_bytes()), metavar="FILE")
     parser.add_argument("--optimizer", type=Path, default=harness.ROOT / ".venv-peer/bin/vllm-opt")
     parser.add_argument("--out", type=Path, default=time.strftime("spectune-runs/wall-time-%Y%m%d-%H%M%S"))
-    options = parser.parse_args()
+    options = wall_space.read_options(parser)
     limits, options.out = dict(options.peers), options.out.absolute()
     if "optimizer" in limits and not options.optimizer.is_file():
         parser.error(f"there is no {options.optimizer}. Install it as --help shows, or pass --peers sweep.")
     if options.out.exists():
         parser.error(f"{options.out} exists, and a resumed run would time nothing. Give a new --out.")
-    options.model, options.draft = harness.local_folder(options.model), harness.local_folder(options.draft)
 
     adopt_orphans()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    folder = options.out / "spectune"
-    folder.mkdir(parents=True)
-    print(f"spectune is running; its progress is in {folder / 'output.log'}", flush=True)
-    figures: Figures = {"spectune": run_spectune(options, folder), "peers": {}}
-    save(figures, options.out)
-    print(f"spectune: {harness.as_json(figures['spectune'])}", flush=True)
-    grid = make_grid(options, figures["spectune"])
+    figures: Figures = {"spectune": [], "peers": {}}
     try:
-        for peer, limit in limits.items():
-            time_peer(options, peer, grid, limit, figures)
-        pick, best = figures["spectune"]["pick"], figures["peers"][figures["faster_peer"]]["best"]
-        if options.pairs and pick != best:
-            figures["rematch"] = run_rematch(options, options.out / "rematch", grid[pick], grid[best])
+        for number in range(options.runs):
+            folder = options.out / f"spectune-{number + 1}"
+            print(f"spectune is running; its progress is in {folder / 'output.log'}", flush=True)
+            figures["spectune"].append(own := run_spectune(options, folder))
             save(figures, options.out)
+            print(f"spectune: {harness.as_json(own)}", flush=True)
+            for peer, limit in limits.items() if number == 0 else ():
+                time_peer(options, peer, make_grid(options, own), limit, figures)
     except KeyboardInterrupt:
         print("Interrupted. The figures cover the configs that had finished.")
     print(harness.as_json(figures))

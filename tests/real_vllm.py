@@ -49,12 +49,15 @@ def real_study(folder):
     return study
 
 
-def stored_measurements(study):
-    engine = open_engine(sqlite_url(study.out / "study.db"))
+def stored_launches(out):
+    engine = open_engine(sqlite_url(out / "study.db"))
     with engine.connect() as connection:
         conditions = connection.scalar(sa.select(ExperimentRow.conditions))
-    launches = TypeAdapter(list[Launch]).validate_python(open_experiment(engine, "", conditions).launches())
-    return {launch.number: launch.measurement for launch in launches}
+    return TypeAdapter(list[Launch]).validate_python(open_experiment(engine, "", conditions).launches())
+
+
+def stored_measurements(study):
+    return {launch.number: launch.measurement for launch in stored_launches(study.out)}
 
 
 @contextlib.contextmanager

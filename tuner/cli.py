@@ -90,6 +90,9 @@ def _tune(
     greedy_only: Annotated[
         bool, typer.Option("--greedy-only", help="No client samples, so sampled output may be wrong.")
     ] = False,
+    no_sweep: Annotated[
+        bool, typer.Option("--no-sweep", help="Launch each K by itself, with vLLM's own scheduler.")
+    ] = False,
     keep_evidence: Annotated[
         bool, typer.Option("--keep-evidence", help="Save one bad prompt and reply for each rejection.")
     ] = False,

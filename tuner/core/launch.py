@@ -25,10 +25,39 @@ class Launch:
         """Whether it was made for confirmation."""
         return self.stage != SEARCH_STAGE
 
+    @property
+    def is_sweep(self) -> bool:
+        """Then its candidate has the longest of its lengths."""
+        return self.measurement.sweep is not None
 
-def log_path(number: int, candidate: Candidate) -> str:
+    @property
+    def server(self) -> "Launch":
+        return self
+
+    @property
+    def last_number(self) -> int:
+        return max([self.number, *(self.measurement.sweep.numbers if self.measurement.sweep else ())])
+
+    @property
+    def log(self) -> str:
+        return log_path(self.server.number, self.server.candidate, is_sweep=self.server.is_sweep)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SweptLength(Launch):
+    """One length of a sweep, as a launch of its own would have measured it. It is computed, never stored."""
+
+    sweep: Launch
+
+    @property
+    def server(self) -> Launch:
+        return self.sweep
+
+
+def log_path(number: int, candidate: Candidate, *, is_sweep: bool = False) -> str:
     """Relative to the study's folder."""
-    name = f"{candidate.drafter.method}-k{candidate.length}" if candidate.drafter else "baseline"
+    length = "sweep" if is_sweep else f"k{candidate.length}"
+    name = f"{candidate.drafter.method}-{length}" if candidate.drafter else "baseline"
     return f"logs/{number:03d}-{re.sub(r'[^A-Za-z0-9_-]', '_', name)}.log"
 
 

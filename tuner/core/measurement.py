@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from spectune.core.causes import CAUSES, Blame, Cause
+from spectune.core.sweep import Sweep
 from spectune.profiles.profile import Load
 
 #: A reply that was timed, one to the longest prompt of a band, or one from a mixed or an all-greedy batch.
@@ -42,7 +43,8 @@ class ReplySteps:
     conversation: int
     turn: int
     tokens: int
-    steps: int
+    #: Not a whole number where a sweep estimates it.
+    steps: int | float
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,8 @@ class LoadRun:
     disturbance: str | None = None
     #: How often the load was measured before this, and thrown away as disturbed.
     retakes: int = 0
+    #: For one length of a sweep: the relative standard error of its step time.
+    step_error: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -149,6 +153,8 @@ class RefusedError(TrialError):
 class Measurement:
     runs: list[LoadRun] = field(default_factory=list)
     burst: Burst = field(default_factory=Burst)
+    #: Set for a sweep, even one that failed. Its runs and its burst are a mix of all its lengths.
+    sweep: Sweep | None = None
     failure: Failure | None = None
     scores: list[ReplyScore] = field(default_factory=list)
     #: Why scoring failed, if it did.

@@ -87,9 +87,10 @@ def _request(
     evidence, question = standing.evidence, standing.evidence.question
     # A large lead is clear on few prompts.
     best, second = (evidence.scores[contender] for contender in standing.contenders[:2])
-    precision = min(max(abs(math.log(best / second)) / 6, _FINEST_PRECISION), Effort().precision)
+    needed = max(abs(math.log(best / second)) / 6, _FINEST_PRECISION)
     effort = Effort(
-        precision,
+        min(needed, Effort().precision),
+        min(needed, Effort().rough_precision),
         rival=tuple(first.measurement.runs) if first else (),
         is_pair=True,
         may_burst=question.pools_acceptance(candidate),

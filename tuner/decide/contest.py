@@ -130,6 +130,8 @@ class Contest:
     def is_ruled_out(self) -> bool:
         """Whether `own` is known not to be better by a worthwhile margin."""
         own, other = self._launches[0]
+        if own.server.is_sweep and not self.evidence.sweeps_are_borne_out:
+            return False
         slowing = 1.0 if self.pairs else self.evidence.slowing(own, self.other)
         if self.evidence.noise is None or slowing is None or self.disturbance or self.coping == (True, False):
             return False

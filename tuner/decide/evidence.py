@@ -13,6 +13,7 @@ from spectune.core.causes import Blame
 from spectune.core.goal import Goal
 from spectune.core.launch import Launch
 from spectune.core.measurement import LoadRun
+from spectune.decide import sweeps
 from spectune.decide.judging import Judged, judge
 from spectune.decide.question import Question
 from spectune.decide.rounds import is_pair, sittings
@@ -41,7 +42,8 @@ class Evidence:
         return next((each for each in measured if each.candidate == BASELINE), None)
 
     @cached_property
-    def _judged_alone(self) -> list[Judged]:
+    def judged_servers(self) -> list[Judged]:
+        """One for each launch, a sweep too, and each by itself."""
         timed = (each for each in self.launches if each.measurement.failure is None)
         baselines = {each.stage: each for each in timed if each.candidate == BASELINE}
         probed = [each for each in baselines.values() if each.measurement.probe_scores][:1]
@@ -58,6 +60,20 @@ class Evidence:
                 )
                 judged.append(judge_by(launch, *references))
         return judged
+
+    @cached_property
+    def sweeps_set_aside(self) -> dict[Launch, str]:
+        """With the reason. Nothing in them is held against their drafters."""
+        return sweeps.set_aside(self.judged_servers, self.question)
+
+    @cached_property
+    def _judged_alone(self) -> list[Judged]:
+        counted = (each for each in self.judged_servers if each.launch not in self.sweeps_set_aside)
+        return [
+            trial
+            for each in counted
+            for trial in (sweeps.as_trials(each, self.question) if each.launch.is_sweep else [each])
+        ]
 
     @cached_property
     def faults(self) -> list[Judged]:
@@ -107,6 +123,22 @@ class Evidence:
                 usable[each.candidate].append(each)
         return usable
 
+    def is_swept(self, candidate: Candidate) -> bool:
+        return self.search[candidate].launch.server.is_sweep
+
+    @cached_property
+    def sweeps_are_borne_out(self) -> bool:
+        """Whether a drafter whose sweep still counts has had a static launch to hold it to."""
+        swept = {c.drafter_key for c in self.usable if self.is_swept(c)}
+        return any(c.drafter_key in swept and (self.fresh(c) or not self.is_swept(c)) for c in self.usable)
+
+    @cached_property
+    def led_by(self) -> dict[Candidate, Candidate]:
+        """For a length that was only swept: its drafter's best swept length, unless it is that one."""
+        swept = sorted(filter(self.is_swept, self.usable), key=self._search_logs.__getitem__)
+        best = {candidate.drafter_key: candidate for candidate in swept}
+        return {c: best[c.drafter_key] for c in swept if c != best[c.drafter_key] and not self.fresh(c)}
+
     def fresh(self, candidate: Candidate) -> list[Launch]:
         return [each.launch for each in self.usable.get(candidate, ())[1:]]
 
@@ -154,7 +186,9 @@ class Evidence:
     def slowing(self, launch: Launch, other: Candidate) -> float | None:
         """How much slower `other` ran in this launch's sitting than in the search. None if it did not run."""
         own, sitting = [each.launch for each in self.usable[other]], sittings(self.launches)
-        together = [position for position, each in enumerate(own) if sitting[each] == sitting[launch]]
+        together = [
+            position for position, each in enumerate(own) if sitting[each.server] == sitting[launch.server]
+        ]
         if not together or together[0] == 0:
             return 1.0 if together else None
         paces = _paces(tuple(own), self.question.goal)
@@ -175,17 +209,24 @@ class Evidence:
         return self.gains([(self.search[own].launch, self.search[other].launch)])[0]
 
     @cached_property
+    def _search_logs(self) -> dict[Candidate, float]:
+        return {candidate: self.search_gain(candidate, BASELINE).log_value for candidate in self.usable}
+
+    @cached_property
     def scores(self) -> dict[Candidate, float]:
         """For each sound candidate, its speed over the baseline's, less what the limits take off."""
         if BASELINE not in self.usable:
             return {}
-        logs = {candidate: self.search_gain(candidate, BASELINE).log_value for candidate in self.usable}
+        logs = dict(self._search_logs)
         # A pruned launch lost on equal prompts, so easy prompts must not put it above the one that beat it.
         pruned = {candidate for candidate in logs if self.search[candidate].status == "pruned"}
         ceiling = max(logs[candidate] for candidate in logs.keys() - pruned) + math.log(LOSING_RATIO)
         logs |= {candidate: min(logs[candidate], ceiling) for candidate in pruned}
         met = combinations([candidate for candidate in logs if self.fresh(candidate)], 2)
         logs |= fitted(logs, [(*two, each.log_value) for two in met for each in self.gains(self.pairs(*two))])
+        # One server ran them all, so its luck was theirs too.
+        searched = self._search_logs
+        logs |= {c: logs[best] + searched[c] - searched[best] for c, best in self.led_by.items()}
         goal = self.question.goal
         return {c: math.exp(log) * limit_factor(self._all_runs[c], goal) for c, log in logs.items()}
 

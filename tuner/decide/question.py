@@ -33,6 +33,7 @@ class Question:
     trusts_old_check: bool = False
     #: A folder can hold launches from a space that the user has since narrowed.
     allows: Callable[[Candidate], bool] = lambda _: True
+    may_sweep: Callable[[Drafter], bool] = lambda _: False
 
     def pools_acceptance(self, candidate: Candidate) -> bool:
         """Means give no percentiles and no queues, and a schedule drafts differently at each load."""
@@ -53,6 +54,7 @@ def question_of(plan: Plan) -> Question:
         tuple(drafter for drafter in plan.space.drafters if supports_schedule(drafter, plan.runtime)),
         plan.runtime.greedy and _has_only_short_text(plan),
         plan.allows,
+        lambda drafter: plan.why_no_sweep(drafter) is None,
     )
 
 

@@ -2,15 +2,19 @@
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
+from functools import partial
+from itertools import pairwise, takewhile
 
 from spectune.core.candidate import BASELINE, Candidate
 from spectune.decide.evidence import Evidence
 from spectune.decide.judging import Judged
 from spectune.decide.observing import observe
 from spectune.decide.speed_model import predict
+from spectune.decide.sweep_choice import with_swept_lengths
+from spectune.decide.sweeps import reading_of
 from spectune.search_spaces.drafter import SCHEDULE_KEY, Drafter
 from spectune.stats.speed import requests_in_flight
+from spectune.stats.swept import Race, SweepReading
 
 # vLLM carries the last range's K on to larger batches.
 _LAST_BATCH_SIZE = 4096
@@ -23,7 +27,8 @@ def propose_schedule(evidence: Evidence) -> Candidate | None:
         return None
     usable = [judged for judged in launches if judged.usable and not judged.candidate.is_schedule]
     measured = {judged.candidate.drafter_key for judged in usable}
-    drafters = [drafter for drafter in question.schedulable if drafter.key in measured]
+    schedulable = measured & {drafter.key for drafter in question.schedulable}
+    drafters = [drafter for drafter in with_swept_lengths(evidence) if drafter.key in schedulable]
     failed = {judged.candidate for judged in launches if not judged.usable}
     speedups = [_speedups_at(level, evidence, drafters, usable) for level in range(len(question.loads))]
 
@@ -41,12 +46,29 @@ def propose_schedule(evidence: Evidence) -> Candidate | None:
     if best is None:
         return None
     drafter, lengths = best
-    runs = next(judged.runs for judged in usable if judged.candidate.drafter_key == drafter.key)
-    ranges = batch_ranges([requests_in_flight(run) for run in runs], lengths)
+    last = next(judged for judged in reversed(usable) if judged.candidate.drafter_key == drafter.key)
+    batch_sizes = [requests_in_flight(run) for run in last.runs]
+    if last.launch.server.is_sweep:
+        crashed = [c.length for c in failed if c.drafter_key == drafter.key]
+        batch_sizes, lengths = _from_step_times(reading_of(last.launch.server), crashed)
+    ranges = batch_ranges(batch_sizes, lengths)
     if len(ranges) < 2:
         return None
     schedule = Candidate(drafter.with_options({SCHEDULE_KEY: ranges}), max(length for *_, length in ranges))
     return None if schedule in evidence.search else schedule
+
+
+def _from_step_times(reading: SweepReading, crashed: Sequence[int]) -> tuple[list[float], list[int]]:
+    """Each batch size that was timed, and its length. The length changes only where that pays."""
+    lengths: list[int] = []
+    races = list(reading.by_batch_size.values())
+    while races:
+        sound = [length for length in races[0].order if length not in crashed] or [0]
+        reach = {k: len(list(takewhile(partial(Race.would_do, length=k), races))) for k in sound}
+        best = max(sound, key=reach.__getitem__)
+        lengths += [best] * max(reach[best], 1)
+        races = races[max(reach[best], 1) :]
+    return list(reading.by_batch_size), lengths
 
 
 def _speedups_at(

@@ -19,6 +19,8 @@ class LaunchRequest:
     reserve_s: float = 0.0
     #: Whether the output check makes requests of its own, beside scoring the timed replies.
     probe: bool = True
+    #: For a sweep. The candidate has the longest of them.
+    lengths: tuple[int, ...] = ()
 
     @property
     def is_fresh(self) -> bool:

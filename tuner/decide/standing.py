@@ -35,8 +35,9 @@ class Standing:
 
     @cached_property
     def challengers(self) -> list[Candidate]:
-        """Best first. Against an incumbent, the baseline is one."""
-        return [candidate for candidate in self.evidence.ranking if candidate != self.evidence.current]
+        """Best first. Against an incumbent, the baseline is one. A sweep's best K stands for the rest."""
+        evidence = self.evidence
+        return [c for c in evidence.ranking if c != evidence.current and c not in evidence.led_by]
 
     def is_faster(self, candidate: Candidate) -> bool:
         """Clearly so, than what the user has and than not speculating at all."""

@@ -9,7 +9,7 @@ from spectune.decide.answer import Answer, conclude
 from spectune.decide.confirmation import fresh_launches
 from spectune.decide.evidence import Evidence
 from spectune.decide.judging import judge
-from spectune.decide.search import next_candidate, search_launch, why_search_stops
+from spectune.decide.search import next_proposal, search_launch, why_search_stops
 from spectune.decide.search_state import MOST_ACCIDENTS
 from spectune.decide.situation import LaunchRequest, Situation
 from spectune.decide.standing import Standing
@@ -29,10 +29,10 @@ def next_step(evidence: Evidence, situation: Situation) -> list[LaunchRequest] |
         return failure
     if situation.in_flight and not situation.free:
         return []
-    candidate = next_candidate(evidence, situation)
-    cut_short = why_search_stops(evidence, situation) if candidate else None
-    if candidate and not cut_short:
-        return [search_launch(candidate, evidence, situation)]
+    proposal = next_proposal(evidence, situation)
+    cut_short = why_search_stops(evidence, situation) if proposal else None
+    if proposal and not cut_short:
+        return [search_launch(*proposal, evidence, situation)]
     if any(not request.is_fresh for request in situation.in_flight):
         return []
     if evidence.baseline is None:
@@ -52,7 +52,8 @@ def next_step(evidence: Evidence, situation: Situation) -> list[LaunchRequest] |
 
 def _fatal_failure(evidence: Evidence) -> NoAnswer | None:
     for candidate in filter(None, [BASELINE, evidence.question.incumbent]):
-        own = [each for each in evidence.launches if each.candidate == candidate and not each.is_fresh]
+        searched = (each for each in evidence.launches if not each.is_fresh and not each.is_sweep)
+        own = [each for each in searched if each.candidate == candidate]
         blame = own[-1].measurement.blame if own else None
         if blame in (None, Blame.BUDGET) or (blame is Blame.ACCIDENT and len(own) < MOST_ACCIDENTS):
             continue

@@ -60,6 +60,7 @@ class Options(BaseModel):
     env: Texts = ()
     greedy_only: bool = False
     keep_evidence: bool = False
+    no_sweep: bool = False
 
     @property
     def folder(self) -> Path:

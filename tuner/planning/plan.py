@@ -26,6 +26,7 @@ from spectune.search_spaces.incumbent import drafter_from_config
 from spectune.search_spaces.runtime import Runtime
 from spectune.search_spaces.secrets import is_secret
 from spectune.search_spaces.space import Skipped, Space
+from spectune.search_spaces.sweep import why_no_sweep
 from spectune.search_spaces.target import Target, folder_digest, inspect_target
 from spectune.trial.prompts import Pools, split
 
@@ -81,6 +82,18 @@ class Plan:
         found = self.site.places[0].command[-len(given) :]
         return [word if references_in(word) else own for word, own in zip(given, found, strict=False)]
 
+    @property
+    def streams(self) -> list[int]:
+        return [load.concurrency for load in self.loads if load.concurrency]
+
+    def why_no_sweep(self, drafter: Drafter) -> str | None:
+        """Why its lengths are not measured in one launch, if they are not."""
+        if self.options.no_sweep or self.options.sampler != "guided":
+            return "--no-sweep was given" if self.options.no_sweep else "only the guided sampler sweeps"
+        if self.goal.limits or len(self.streams) < len(self.loads):
+            return "latency limits and arrival rates need whole requests at one K"
+        return why_no_sweep(drafter, self.runtime, self.streams)
+
     def allows(self, candidate: Candidate) -> bool:
         """A folder can hold launches from a space that the user has since narrowed, or of an older draft."""
         if candidate.drafter is None or candidate == self.incumbent:
@@ -92,7 +105,8 @@ class Plan:
         return any(
             form.key in keys
             for drafter in drafters
-            if drafter.checkpoint == candidate.drafter.checkpoint and candidate.length in drafter.lengths
+            if drafter.checkpoint == candidate.drafter.checkpoint
+            and candidate.length in (*drafter.lengths, *drafter.spare_lengths)
             for form in _forms(drafter)
         )
 

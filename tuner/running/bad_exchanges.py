@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from spectune.core.causes import Cause
-from spectune.core.launch import log_path
 from spectune.decide.evidence import Evidence
 from spectune.decide.judging import Judged
 from spectune.output.files import write_atomically
@@ -34,6 +33,6 @@ def note_lost_exchanges(folder: Path, evidence: Evidence, progress: Progress) ->
 
 def _unsaved(folder: Path, evidence: Evidence) -> Iterator[tuple[Judged, Path]]:
     for judged in evidence.faults:
-        path = (folder / log_path(judged.launch.number, judged.candidate)).with_suffix(".exchange.json")
+        path = (folder / judged.launch.log).with_suffix(".exchange.json")
         if judged.fault and judged.fault.cause in _SHOWN_BY_A_REPLY and not path.exists():
             yield judged, path

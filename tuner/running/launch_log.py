@@ -59,6 +59,7 @@ class LaunchLog:
                     stored += map(STORED_LAUNCH.validate_python, self._experiment.launches(number))
             except DamagedRowError:
                 self.damaged.append(number)
+        self.next_number = max([self.next_number, *(launch.last_number + 1 for launch in stored)])
         before = self._experiment.conditions.get(DRAFTERS_FILES, {})
         drafters = [*plan.space.drafters, (plan.incumbent or BASELINE).drafter]
         files = {path: digest for drafter in drafters for path, digest in _files_of(drafter).items()}

@@ -11,6 +11,7 @@ from pathlib import Path
 from spectune.core.causes import Cause
 from spectune.core.launch import Launch, log_path
 from spectune.core.measurement import Measurement
+from spectune.core.sweep import Sweep
 from spectune.decide.situation import LaunchRequest
 from spectune.engine.bounded_log import create_private
 from spectune.engine.gpus import choose_groups, list_gpus
@@ -44,10 +45,12 @@ class Launcher:
     def start(self, request: LaunchRequest, spec: TrialSpec) -> None:
         place, number = self.free.pop(request.place), self._log.take_number()
         candidate = request.candidate
-        log = self._plan.options.folder / log_path(number, candidate)
+        log = self._plan.options.folder / log_path(number, candidate, is_sweep=bool(request.lengths))
         create_private(log)
         log.write_bytes(b"")
         label = f"confirming {candidate.label}" if request.is_fresh else candidate.label
+        if request.lengths and candidate.drafter:
+            label = f"{candidate.drafter.label} K={request.lengths[0]} to {request.lengths[-1]}"
         self._progress.phase(number, label, "launch")
         if place.ray_node is None:
             spec = replace(spec, client_locks=self._client_locks())
@@ -82,7 +85,7 @@ class Launcher:
         launch = self._finished.get()
         if isinstance(launch, BaseException):
             raise launch
-        self._keeping.add(launch)
+        self._store(launch)
         place, _, _ = self._running.pop(launch.number)
         del self.in_flight[launch.number]
         self._give_up_taken_groups()
@@ -94,6 +97,16 @@ class Launcher:
             # At the front, so that launches which follow each other do so on the same GPUs.
             self.free = {launch.place: place, **self.free}
         return launch
+
+    def _store(self, launch: Launch) -> None:
+        """Each length of a sweep becomes a trial. The first has the launch's number."""
+        measurement = launch.measurement
+        if lengths := self.in_flight[launch.number].lengths:
+            further = [] if measurement.failure else [self._log.take_number() for _ in lengths[1:]]
+            measurement.sweep = replace(
+                measurement.sweep or Sweep(lengths), numbers=(launch.number, *further)
+            )
+        self._keeping.add(launch)
 
     def _give_up_taken_groups(self) -> None:
         """A server that shared its GPUs would be slow or out of memory, and its candidate would be blamed."""
@@ -122,12 +135,12 @@ class Launcher:
         for _, _, follower in self._running.values():
             follower.join()
         self._running.clear()
-        self.in_flight.clear()
         while not self._finished.empty():
             launch = self._finished.get()
             if isinstance(launch, Launch) and launch.measurement.failure is None:
                 with contextlib.suppress(StorageError):
-                    self._keeping.add(launch)
+                    self._store(launch)
+        self.in_flight.clear()
 
     def close(self) -> None:
         self._keeping.close()

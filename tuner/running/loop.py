@@ -3,7 +3,6 @@
 import contextlib
 import time
 
-from spectune.core.launch import log_path
 from spectune.decide.answer import Answer
 from spectune.decide.evidence import Evidence
 from spectune.decide.question import question_of
@@ -62,5 +61,5 @@ def run_study(plan: Plan, log: LaunchLog, launcher: Launcher, progress: Progress
 def _message(failure: NoAnswer, plan: Plan) -> str:
     if failure.launch is None:
         return failure.reason
-    log = plan.options.folder / log_path(failure.launch.number, failure.launch.candidate)
+    log = plan.options.folder / failure.launch.log
     return f"{failure.reason}\nLog: {log}"

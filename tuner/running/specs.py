@@ -7,10 +7,14 @@ from spectune.decide.rounds import prompts_of
 from spectune.decide.situation import LaunchRequest
 from spectune.engine.config_file import render_config
 from spectune.engine.server import ServerSpec
+from spectune.engine.sweep_channel import SCHEDULER_SETTING
 from spectune.planning.plan import Plan, remembers_replies
+from spectune.search_spaces.drafter import SCHEDULE_KEY
+from spectune.search_spaces.sweep import sizes_between, sweep_settings
 from spectune.trial.check import CheckSpec
 from spectune.trial.prompts import requests_of
 from spectune.trial.run import TrialSpec
+from spectune.trial.sweeping import SweepSpec
 
 #: Mixed batches. What is confirmed may be exported, so it gets more.
 _SEARCH_BATCHES, _FRESH_BATCHES = 2, 5
@@ -18,11 +22,18 @@ _SEARCH_BATCHES, _FRESH_BATCHES = 2, 5
 
 def trial_spec(plan: Plan, evidence: Evidence, request: LaunchRequest, seconds_left: float) -> TrialSpec:
     deployment, candidate = plan.deployment, request.candidate
+    config, sweep = deployment.trial_config(plan.target.name, candidate, plan.runtime), None
+    if request.lengths and candidate.drafter:
+        sweep = SweepSpec(request.lengths, len(plan.loads) > 1, tuple(sizes_between(plan.streams)))
+        streams = sorted([*plan.streams, *sweep.between])
+        schedule, settings = sweep_settings(candidate.drafter, plan.runtime, sweep.timed_lengths, streams)
+        config |= settings | SCHEDULER_SETTING
+        config["speculative-config"] = {**config["speculative-config"], SCHEDULE_KEY: schedule}
     server = ServerSpec(
         command=(),
-        config_yaml=render_config(deployment.trial_config(plan.target.name, candidate, plan.runtime)),
+        config_yaml=render_config(config),
         env=deployment.trial_env(candidate),
-        cache_key=candidate.key if candidate.drafter else None,
+        cache_key=("sweep:" if sweep else "") + candidate.key if candidate.drafter else None,
         needs_api_key="VLLM_API_KEY" in deployment.secret_variables,
         secrets=deployment.secret_values,
     )
@@ -47,6 +58,7 @@ def trial_spec(plan: Plan, evidence: Evidence, request: LaunchRequest, seconds_l
         seconds_left=seconds_left - request.reserve_s,
         may_replay=not (candidate.drafter and remembers_replies(candidate.drafter)),
         tight_requests=tight_requests,
+        sweep=sweep,
     )
 
 

@@ -53,7 +53,7 @@ class SafeKeeping:
                 path.unlink()
                 continue
             # Its number and its log stay its own, also while the conditions are others.
-            log.next_number = max(log.next_number, launch.number + 1)
+            log.next_number = max(log.next_number, launch.last_number + 1)
             if self._digest in path.name:
                 if launch.number not in known:
                     log.add(launch)

@@ -17,7 +17,7 @@ from spectune.stats.counters import decode_steps
 from spectune.stats.estimate import Estimate, combine, ratio_of_sums
 
 #: A first token takes its prefill and this many steps: its own, and on average half of the one under way.
-_STEPS_IN_TTFT = 1.5
+STEPS_IN_TTFT = 1.5
 
 
 def _speed_at_load(run: LoadRun, objective: Objective, pooled: Estimate | None) -> Estimate:
@@ -32,6 +32,11 @@ def _speed_at_load(run: LoadRun, objective: Objective, pooled: Estimate | None) 
         for s, own in zip(run.samples, step_ms, strict=True)
     ]
     estimate = ratio_of_sums(terms)
+    if run.step_error:
+        # Under a number that no conversation has, and no other load.
+        estimate = replace(
+            estimate, influence={**estimate.influence, -(run.load.concurrency or 1): run.step_error}
+        )
     if not (timed and pooled):
         return estimate
     share = stretch * sum(step_ms) / 1000 / sum(seconds for *_, seconds in terms)
@@ -41,7 +46,7 @@ def _speed_at_load(run: LoadRun, objective: Objective, pooled: Estimate | None) 
 def _stepping_share(run: LoadRun) -> float:
     """The share of decoding that goes on steps. In the rest a reply waits for other requests' prefills."""
     decode_ms, step = sum(s.e2e_ms - s.ttft_ms for s in run.samples), step_time_ms(run)
-    prefill_ms = sum(max(s.ttft_ms - _STEPS_IN_TTFT * step, 0) for s in run.samples)
+    prefill_ms = sum(max(s.ttft_ms - STEPS_IN_TTFT * step, 0) for s in run.samples)
     return max(0.0, 1 - (requests_in_flight(run) - 1) * prefill_ms / decode_ms) if decode_ms else 0.0
 
 

@@ -25,20 +25,21 @@ _SPARE_REPLIES = 4
 _Chain = list[Call]
 
 
-def burst_width(runs: Sequence[LoadRun], seconds: float) -> int:
-    """The most streams of which one wave should end in time, going by the widest load. It can be none."""
+def _wave_s(runs: Sequence[LoadRun], width: int) -> float:
+    """What so many replies at once should take, going by the widest load."""
     run = max(runs, key=requests_in_flight)
     streams = max(requests_in_flight(run), 1)
     reply_s, prefill_s = (
         fmean(s.e2e_ms for s in run.samples) / 1000,
         min(s.ttft_ms for s in run.samples) / 1000,
     )
+    # Prefills take turns. Steps are shared: nearly for free on a GPU, and far from it on a CPU.
+    return reply_s * math.sqrt(max(width / streams, 1)) + max(width - streams, 0) * prefill_s
 
-    def wave_s(width: int) -> float:
-        # Prefills take turns. Steps are shared: nearly for free on a GPU, and far from it on a CPU.
-        return reply_s * math.sqrt(max(width / streams, 1)) + max(width - streams, 0) * prefill_s
 
-    return next((width for width in range(MOST_STREAMS, 0, -1) if wave_s(width) <= seconds), 0)
+def burst_width(runs: Sequence[LoadRun], seconds: float) -> int:
+    """The most streams of which one wave should end in time. It can be none."""
+    return next((width for width in range(MOST_STREAMS, 0, -1) if _wave_s(runs, width) <= seconds), 0)
 
 
 def _untimed(pool: Pool, runs: Sequence[LoadRun], width: int, salt: str) -> list[_Chain]:
@@ -69,16 +70,28 @@ class BurstDriver:
     """Every request that is sent is finished and counted, so that short replies are not favoured."""
 
     def __init__(
-        self, client: Client, pools: Sequence[Pool], runs: Sequence[LoadRun], precision: float, room_s: float
+        self,
+        client: Client,
+        pools: Sequence[Pool],
+        runs: Sequence[LoadRun],
+        precision: float,
+        room_s: float,
+        rough_precision: float = 0.0,
+        patience_s: float = 0.0,
     ) -> None:
-        """`runs` are the timed ones. Whatever the server does, the burst ends within `room_s`."""
+        """`runs` are the timed ones. Whatever the server does, the burst ends within `room_s`.
+
+        Beyond the replies that fit in `patience_s`, it goes on only as far as `rough_precision`.
+        """
         self._client, self._precision = client, precision
+        self._rough_precision = max(precision, rough_precision)
         self._sending_s = min(MOST_SECONDS, room_s / 3)
         self._width = burst_width(runs, self._sending_s)
         pool, salt = {number: turns for each in pools for number, turns in each.items()}, fresh_salt()
         self._waiting = deque(_untimed(pool, runs, self._width, salt))
         self._known = [reply for run in runs for reply in run.acceptance]
-        is_wanted = bool(self._waiting) and replies_wanted(self._known, precision) > 0
+        self._affordable = len(self._known) + int(MOST_STREAMS * patience_s / _wave_s(runs, MOST_STREAMS))
+        is_wanted = bool(self._waiting) and self._replies_wanted() > 0
         self._replays = deque(_replays(pool, runs, self._width, salt) if is_wanted or len(runs) > 1 else ())
         # Replays speak for the widest load only if they have as much company.
         self._least_sent = min(self._width, math.ceil(max(map(requests_in_flight, runs))))
@@ -121,11 +134,15 @@ class BurstDriver:
         replies = [reply for at in range(count) if (reply := self._finished[at])]
         return Burst(tuple(steps for steps, _ in replies), total(counters for _, counters in replies))
 
+    def _replies_wanted(self) -> int:
+        fine, rough = (replies_wanted(self._known, each) for each in (self._precision, self._rough_precision))
+        return max(rough, min(fine, self._affordable - len(self._known)))
+
     def _send_more(self) -> None:
         while self._replays and len(self._in_flight) < self._width:
             self._send(self._replays.popleft(), None)
         under_way = sum(chain is not None for *_, chain in self._in_flight.values())
-        missing = replies_wanted(self._known, self._precision) - under_way
+        missing = self._replies_wanted() - under_way
         count = max(missing + _SPARE_REPLIES if missing > 0 else 0, self._least_sent - len(self._timings))
         for _ in range(min(count, self._width - len(self._in_flight), len(self._waiting))):
             call, *rest = self._waiting.popleft()

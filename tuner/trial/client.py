@@ -3,12 +3,13 @@
 import asyncio
 import contextlib
 import errno
+import itertools
 import json
 import os
 import re
 import socket
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -17,6 +18,7 @@ import aiohttp
 from spectune.core.causes import Cause
 from spectune.core.measurement import Counters, RefusedError, TrialError
 from spectune.engine.metrics import read_metrics
+from spectune.engine.sweep_channel import request_id
 from spectune.profiles.messages import text_of
 from spectune.profiles.profile import Request
 from spectune.trial.prompts import Call
@@ -67,6 +69,9 @@ class Client:
     #: Whether the server must count drafts.
     speculates: bool = False
     is_building: Callable[[], bool] = lambda: False
+    #: Whether the server's scheduler must be able to tell which request is which.
+    names_requests: bool = False
+    _serials: Iterator[int] = field(default_factory=itertools.count, init=False)
     most_connections: int = field(default=0, init=False)
     _connections: int = field(default=0, init=False)
 
@@ -148,6 +153,8 @@ class Client:
             "stream_options": {"include_usage": True},
             **({"return_token_ids": True} if read else {}),
         }
+        if self.names_requests:
+            body["request_id"] = request_id(call.conversation, call.turn, next(self._serials))
         path = "/v1/chat/completions" if self.has_chat_template else "/v1/completions"
         received = bytearray()
         try:

@@ -20,6 +20,7 @@ from spectune.engine.failure_kinds import shortage_in
 from spectune.engine.gpus import wait_for_memory
 from spectune.engine.server import Server, ServerSpec
 from spectune.engine.smi import Gpu
+from spectune.engine.sweep_channel import SweepChannel
 from spectune.profiles.profile import Load
 from spectune.stats.stopping import MOST_SECONDS, StopRule
 from spectune.trial.burst import BurstDriver
@@ -32,6 +33,7 @@ from spectune.trial.privacy import hide_prompts
 from spectune.trial.prompts import Pool, distinct_requests, fit, open_conversations
 from spectune.trial.scoring import Scorer
 from spectune.trial.scratch import scratch_folder
+from spectune.trial.sweeping import Rule, Sweeping, SweepSpec
 from spectune.trial.takes import Take, in_turns, take_until_settled
 
 # Killing workers during a ROCm teardown can strand their memory, so the usual grace is long.
@@ -39,6 +41,7 @@ _GRACE_S = 60
 _ABANDONED_GRACE_S = 20
 _MEMORY_WAIT_S = 180
 _PORT_ATTEMPTS = 3
+_LEAST_PATIENCE_S = 2.0
 # The front end fails its requests a moment before it reports the engine dead.
 _REPORT_LAG_S = 0.3
 _SERVER_ERRORS = (TrialError, aiohttp.ClientError)
@@ -64,6 +67,7 @@ class TrialSpec:
     gpus: tuple[Gpu, ...] = ()
     #: Lock files, one for each CPU. A trial holds one while it drives load.
     client_locks: tuple[Path, ...] = ()
+    sweep: SweepSpec | None = None
 
     @property
     def may_burst(self) -> bool:
@@ -85,6 +89,7 @@ class _Trial:
     def __init__(self, spec: TrialSpec, on_phase: Callable[[str], None], deadline: float) -> None:
         self._spec, self._on_phase, self._deadline = spec, on_phase, deadline
         self._measurement = Measurement()
+        self._sweeping: Sweeping | None = None
         self._phase, self._phase_began = "", 0.0
         self._work_deadline = deadline - min(10.0, 0.1 * self._seconds_left)
 
@@ -110,7 +115,11 @@ class _Trial:
     async def run(self, scratch: Path, log: Path) -> Measurement:
         spec, measurement = self._spec, self._measurement
         self._enter("launch")
-        server = Server(spec.server, scratch, log)
+        server_spec = spec.server
+        if spec.sweep:
+            self._sweeping = Sweeping(spec.sweep, SweepChannel(scratch, spec.sweep.lengths))
+            server_spec = replace(server_spec, env=self._sweeping.channel.on_path(server_spec.env))
+        server = Server(server_spec, scratch, log)
         grace_s: float = _ABANDONED_GRACE_S
         try:
             async with open_session(server.url, server.api_key) as session:
@@ -120,6 +129,7 @@ class _Trial:
                     timeout_s=spec.stall_timeout_s,
                     speculates=spec.server.speculates,
                     is_building=lambda: server.is_building,
+                    names_requests=bool(spec.sweep),
                 )
                 failure = await self._measure_in_time(server, client)
             if failure:
@@ -177,6 +187,8 @@ class _Trial:
                 )
                 measurement.runs.append(replace(run, refusals=refusals))
                 kept.append(exchanges)
+                if self._sweeping:
+                    self._sweeping.keep(run)
 
         if spec.effort.check_if_pruned or not measurement.pruned:
             self._enter("check")
@@ -191,6 +203,28 @@ class _Trial:
             await Check(spec.check, scorer, measurement, explain).run(in_turns(kept))
         if spec.may_burst and not measurement.pruned and all(run.acceptance for run in measurement.runs):
             await self._burst(server, client, pools)
+        if self._sweeping:
+            if (
+                not (measurement.pruned or measurement.scoring_error or measurement.probe_error)
+                and spec.may_replay
+            ):
+                drive = partial(self._drive_between, client, warm_up, pools[-1])
+                await self._sweeping.find_changes(drive, min(self._patience_s, self._work_s / 20))
+            measurement.sweep = self._sweeping.sweep
+
+    @property
+    def _patience_s(self) -> float:
+        """For precision beyond the need. It is worth more where another launch would cost more."""
+        return min(max(self._measurement.seconds["launch"] / 2, _LEAST_PATIENCE_S), MOST_SECONDS)
+
+    async def _drive_between(
+        self, client: Client, warm_up: Pool, pool: Pool, streams: int, rule: Rule
+    ) -> None:
+        assert self._sweeping
+        self._enter("measure")
+        stall_s, begin = self._spec.stall_timeout_s, self._sweeping.begin
+        async with hold_any(self._spec.client_locks):
+            await LoadDriver(client, Load(streams), warm_up, pool, rule, stall_s, begin).run()
 
     def _retake_s(self, level: int) -> float:
         """The loads that remain, and the output check, keep their share of the time."""
@@ -198,22 +232,26 @@ class _Trial:
 
     async def _take(self, server: Server, client: Client, level: int, warm_up: Pool, pool: Pool) -> Take:
         """AITER builds some kernels at the first request that needs them. That is no stall: begin again."""
-        spec, compiles = self._spec, 0
+        spec, sweeping, compiles = self._spec, self._sweeping, 0
 
         def on_warm() -> None:
             nonlocal compiles
             compiles = server.compiles
             self._enter("measure")
+            if sweeping:
+                sweeping.begin()
 
         while True:
             self._enter("warm-up")
             rule = self._stop_rule(level, pool)
+            if sweeping:
+                sweeping.prepare()
             driver = LoadDriver(
                 client,
                 spec.loads[level],
                 warm_up,
                 pool,
-                rule,
+                sweeping.rule(rule, self._patience_s) if sweeping else rule,
                 spec.stall_timeout_s,
                 on_warm,
                 most_requests=math.inf if spec.may_replay else rule.distinct_requests,
@@ -255,13 +293,26 @@ class _Trial:
 
     async def _burst(self, server: Server, client: Client, pools: list[Pool]) -> None:
         spec, measurement = self._spec, self._measurement
-        driver = BurstDriver(client, pools, measurement.runs, spec.effort.precision, 0.9 * self._work_s)
+        effort, room_s = spec.effort, 0.9 * self._work_s
+        driver = BurstDriver(
+            client,
+            pools,
+            measurement.runs,
+            effort.precision,
+            room_s,
+            effort.rough_precision,
+            self._patience_s,
+        )
         check_failed = measurement.scoring_error or measurement.probe_error
         if not driver.has_work or (check_failed and await _has_died(server, client)):
             return
         self._enter("burst")
+        if self._sweeping:
+            self._sweeping.begin()
         await driver.run(spec.stall_timeout_s, client.is_building)
         measurement.burst = driver.burst
+        if self._sweeping:
+            self._sweeping.keep_burst(measurement.burst.acceptance)
 
     async def _words_for(self, server: Server, client: Client, error: Exception) -> str:
         """For an error that leaves the timing standing. One of the machine's is raised instead."""
