@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import hashlib
 import json
 import os
 import secrets
@@ -23,11 +22,13 @@ from spectune.core.causes import Blame, Cause
 from spectune.core.measurement import Failure, TrialError
 from spectune.engine import bounded_log, server_log
 from spectune.engine.aiter_locks import AiterLocks
+from spectune.engine.caches import Caches
 from spectune.engine.crash_log import CrashLog
+from spectune.engine.head_start import HeadStart
 from spectune.engine.log_lines import hide_secrets
 from spectune.engine.own_trouble import naming, own_failure
 from spectune.engine.processes import end_descendants, end_with_parent, file_limit_short_of
-from spectune.search_spaces.secrets import secrets_in_environment
+from spectune.search_spaces.secrets import masked, secrets_in_environment
 
 CONFIG_NAME = "vllm.yaml"
 _KEPT_LINES = 5000
@@ -63,6 +64,13 @@ class ServerSpec:
         """All that must be kept out of a log, for a server started by this process."""
         return [*self.secrets, *secrets_in_environment({**os.environ, **self.env})]
 
+    @property
+    def likenesses(self) -> list[object]:
+        """What launches share whose servers are likely to start their engines alike, the closest first."""
+        method = (yaml.safe_load(self.config_yaml).get("speculative-config") or {}).get("method")
+        env = {name: value for name, value in self.env.items() if name != "PYTHONPATH"}
+        return [masked("", each, self.secrets) for each in ([*self.command, env, method], [*self.command])]
+
 
 class Server:
     def __init__(self, spec: ServerSpec, scratch: Path, log: Path) -> None:
@@ -86,8 +94,16 @@ class Server:
         env = {**os.environ, **spec.env}
         if self.api_key:
             env["VLLM_API_KEY"] = self.api_key
+        self._caches = Caches(env)
+        self._private = [*self._secrets, self.model_name]
         if spec.cache_key:
-            env["VLLM_CACHE_ROOT"] = str(_own_compile_cache(env, spec.cache_key))
+            env["VLLM_CACHE_ROOT"] = str(self._caches.hold_own(spec.cache_key))
+            self._private.append(env["VLLM_CACHE_ROOT"])
+        if common := self._caches.hold_common():
+            # Inductor would put it in the compile cache. Its entries are named by their content.
+            env.setdefault("TRITON_CACHE_DIR", str(common / "triton"))
+        self._head_start = HeadStart(scratch, common and common / "starts", spec.likenesses)
+        env |= self._head_start.install(env)
         own_flags = ["--host", "127.0.0.1", "--port", str(port), "--served-model-name", self.model_name]
         bounded_log.create_private(log)
         file = log.open("a+b")
@@ -154,6 +170,7 @@ class Server:
             detail = f"not ready after {timeout_s:g} s; last logged: {self._crashes.last_line.text}"
             raise TrialError(Cause.START_TIMEOUT, detail) from None
         self._is_ready = True
+        self._head_start.learn(self._private)
         try:
             cards = json.loads(await get("/v1/models"))["data"]
             return next(int(card["max_model_len"]) for card in cards if card["id"] == self.model_name)
@@ -227,6 +244,7 @@ class Server:
         self._locks.note_own()
         end_descendants(grace_s)
         self._locks.release_own()
+        self._caches.release()
         self._copier.join(timeout=2)
 
 
@@ -243,17 +261,3 @@ def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return int(probe.getsockname()[1])
-
-
-def _own_compile_cache(env: Mapping[str, str], key: str) -> Path:
-    default = Path(env.get("XDG_CACHE_HOME", "~/.cache")) / "vllm"
-    shared = Path(env.get("VLLM_CACHE_ROOT", default)).expanduser().absolute()
-    own = shared / "spectune" / hashlib.sha256(key.encode()).hexdigest()[:16]
-    own.mkdir(parents=True, exist_ok=True)
-    # The rest of the cache is safe to share, and `modelinfos` alone saves seconds of every launch.
-    (shared / "modelinfos").mkdir(exist_ok=True)
-    for entry in shared.iterdir():
-        if entry.name not in ("spectune", "torch_compile_cache"):
-            with contextlib.suppress(FileExistsError):
-                (own / entry.name).symlink_to(entry)
-    return own

@@ -2,10 +2,15 @@
 
 import contextlib
 import math
+import os
 import time
+from collections.abc import Sequence
 
 from rich.console import Console
 
+from spectune.core.candidate import BASELINE
+from spectune.core.launch import Launch
+from spectune.engine.caches import Caches
 from spectune.errors import InputError
 from spectune.output.plan_view import plan_as_lines
 from spectune.output.progress import Progress
@@ -55,10 +60,28 @@ def run(options: Options, console: Console, began: float) -> Result:
             )
         progress.say("Fetching any checkpoint that is not cached.")
         plan = download_ahead(plan, deadline - time.monotonic(), progress.say)
-        result = run_study(plan, log, Launcher(plan, log, progress, lock), progress, deadline)
+        caches = Caches({**os.environ, **plan.deployment.trial_env(BASELINE)})
+        with caches.for_study():
+            try:
+                result = run_study(plan, log, Launcher(plan, log, progress, lock), progress, deadline)
+                caches.retire(_losers(log.launches, result))
+            finally:
+                caches.retire(_failed(log.launches))
         if readdress_kept_export(options.folder, result, plan.deployment):
             progress.say(
                 "The earlier answer was exported again, with this run's address, served name and logging. "
                 f"The files as they were are in {result.kept_export}."
             )
         return result
+
+
+def _losers(launches: Sequence[Launch], result: Result) -> set[str]:
+    """The keys of candidates that even a run with more budget is unlikely to launch again."""
+    kept = {trial.label for trial in result.trials if trial.number == result.winner}
+    kept |= {result.challenger.label} if result.challenger else set()
+    return {launch.candidate.key for launch in launches if launch.candidate.label not in kept}
+
+
+def _failed(launches: Sequence[Launch]) -> set[str]:
+    failures = {launch.candidate.key: launch.measurement.failure for launch in launches}
+    return {key for key, failure in failures.items() if failure and failure.blame.is_candidates}

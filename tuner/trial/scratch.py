@@ -1,8 +1,9 @@
-"""The folder that holds a server's config file. That of a killed trial is removed by the next."""
+"""The folder that holds a server's config file and hooks. That of a killed trial is removed by the next."""
 
 import contextlib
 import fcntl
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,8 +19,8 @@ def scratch_folder() -> Iterator[Path]:
         with contextlib.suppress(OSError), _opened(folder) as descriptor:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             # This fails in a folder so new that it has no lock yet.
-            os.unlink(CONFIG_NAME, dir_fd=descriptor)
-            folder.rmdir()
+            if os.stat(CONFIG_NAME, dir_fd=descriptor, follow_symlinks=False).st_uid == os.getuid():
+                shutil.rmtree(folder)
     with tempfile.TemporaryDirectory(prefix=_PREFIX) as name, _opened(Path(name)) as descriptor:
         # Where locks are not supported, no other trial can get one and remove the folder either.
         with contextlib.suppress(OSError):
