@@ -123,11 +123,16 @@ def _gather(vettings: Sequence[Vetting], runtime: Runtime) -> Space:
                     f"The weights of {checkpoint.name} are not all there; it cannot start without them."
                 )
         notes += filter(None, [vetting.note])
-        first = drafters.get(drafter.key, drafter)
-        drafters[drafter.key] = replace(first, lengths=tuple(sorted({*first.lengths, *drafter.lengths})))
+        drafters[drafter.key] = _joined(drafters.get(drafter.key, drafter), drafter)
     return Space(
         _told_apart(drafters.values()), tuple(dict.fromkeys(skipped)), notes=tuple(dict.fromkeys(notes))
     )
+
+
+def _joined(first: Drafter, repeat: Drafter) -> Drafter:
+    lengths = sorted({*first.lengths, *repeat.lengths})
+    spare = (length for length in first.spare_lengths or repeat.spare_lengths if length > lengths[-1])
+    return replace(first, lengths=tuple(lengths), spare_lengths=tuple(spare))
 
 
 def _told_apart(drafters: Collection[Drafter]) -> tuple[Drafter, ...]:

@@ -32,6 +32,10 @@ class Drafter:
     fingerprint: str | None = None
     #: What tells it from another drafter of the space that would have the same label.
     distinction: str = ""
+    #: Legal lengths beyond `lengths`, to go on to while speed still rises. Empty if the user listed lengths.
+    spare_lengths: tuple[int, ...] = ()
+    #: How many modules an MTP head has. 0 for other methods, and where its config was not read.
+    mtp_modules: int = 0
 
     @cached_property
     def key(self) -> str:

@@ -14,6 +14,7 @@ _ANY = range(1, LONGEST + 1)
 _SEQUENTIAL = range(1, 9)
 # One pass drafts them all. vLLM's example of PARD has K=12.
 _PARALLEL = range(1, 17)
+_LONGEST_SPARE = 32
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,10 @@ class Lengths:
     legal: Sequence[int] = _ANY
     #: What makes a length legal, in words for the user.
     rule: str = f"K is at most {LONGEST}"
+
+    @property
+    def spare(self) -> list[int]:
+        return [length for length in self.legal if max(self.searched) < length <= _LONGEST_SPARE]
 
 
 def lookup_lengths(_: Speculation) -> Lengths:

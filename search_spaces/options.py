@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
-from spectune.search_spaces.configs import at
 from spectune.search_spaces.drafts import PARALLEL_DRAFTING
+from spectune.search_spaces.graphs import graph_mode
 from spectune.search_spaces.runner import Speculation, runner_fault, uses_v2
-from spectune.search_spaces.runtime import ALWAYS, Runtime, Span, since
+from spectune.search_spaces.runtime import ALWAYS, Span, since
 
 OPTIONS: Mapping[str, Span] = {
     **dict.fromkeys(
@@ -53,16 +53,9 @@ def _adaptive_faults(speculation: Speculation) -> Iterator[str | None]:
         yield runtime.lacks(f"adaptive verification of {speculation.method}", since(30))
         if speculation.options.get("use_local_argmax_reduction"):
             yield "adaptive verification does not go with use_local_argmax_reduction"
-    if not _captures_full_graphs(runtime):
+    if not graph_mode(runtime).startswith("FULL"):
         yield "adaptive verification needs full GPU graphs, which this deployment does not capture"
     if runtime.is_parallel("pipeline"):
         yield "adaptive verification does not go with pipeline parallelism"
     if runtime.server_args.get("enable-lora"):
         yield runtime.lacks("adaptive verification with LoRA", since(36))
-
-
-def _captures_full_graphs(runtime: Runtime) -> bool:
-    flags = runtime.server_args
-    usual = "NONE" if str(flags.get("optimization-level")) in ("0", "1") else "FULL"
-    mode = str(at(flags, "compilation-config", "cudagraph_mode") or usual).upper()
-    return runtime.platform != "cpu" and not flags.get("enforce-eager") and mode.startswith("FULL")

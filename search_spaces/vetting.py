@@ -60,6 +60,8 @@ def vet(entry: Entry, target: Target, runtime: Runtime, pairings: Sequence[Entry
     if not legal:
         return Vetting(method, None, skipped, checkpoint)
     drafter, note = _with_room(_drafter(entry, speculation, legal, target), speculation)
+    if not entry.lengths:
+        drafter = _with_spare(drafter, speculation, lengths.spare)
     return Vetting(method, drafter, skipped, checkpoint, note)
 
 
@@ -156,6 +158,13 @@ def _with_room(drafter: Drafter, speculation: Speculation) -> tuple[Drafter, str
     return replace(drafter, server_args={**drafter.server_args, token_budget.FLAG: budget}), note
 
 
+def _with_spare(drafter: Drafter, speculation: Speculation, spare: Sequence[int]) -> Drafter:
+    """Only the lengths that fit the drafter's tokens a step, since more would make it another drafter."""
+    launched = replace(speculation, runtime=speculation.runtime.overlaid(drafter.server_args, {}))
+    fitting = (length for length in spare if token_budget.needed_budget(launched, length) is None)
+    return replace(drafter, spare_lengths=tuple(fitting))
+
+
 def _drafter(entry: Entry, speculation: Speculation, lengths: tuple[int, ...], target: Target) -> Drafter:
     method, runtime = speculation.method, speculation.runtime
     # vLLM loads a built-in head from the main branch, whichever revision the target is at.
@@ -171,4 +180,5 @@ def _drafter(entry: Entry, speculation: Speculation, lengths: tuple[int, ...], t
         source=entry.source,
         variants=variants_for(speculation) if entry.variants is None else entry.variants,
         fallbacks=fallbacks_for(speculation),
+        mtp_modules=max(built_in.mtp_layers(speculation.head), 1) if method == "mtp" else 0,
     )

@@ -13,17 +13,22 @@ from packaging.version import Version
 from scripts.vllm_check import (
     check_budget,
     check_catalog,
+    check_graphs,
     check_heads,
     check_lengths,
     check_names,
     check_rocm,
     check_runner,
+    check_sweep,
 )
 from scripts.vllm_check.release import Release
 from spectune.search_spaces.runtime import NEWEST
 
 _CACHE = Path("build/vllm-releases")
-_CHECKS = (check_names, check_heads, check_lengths, check_runner, check_budget, check_rocm)
+_CHECKS = (
+    *(check_names, check_heads, check_lengths, check_runner),
+    *(check_budget, check_rocm, check_sweep, check_graphs),
+)
 
 
 def _report(subject: str, findings: Iterable[str]) -> bool:

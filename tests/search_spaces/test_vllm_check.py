@@ -1,11 +1,12 @@
 """scripts/vllm_check on made-up source trees: it runs their code, and it can fail in both directions."""
 
+import ast
 import json
 
 import pytest
 import yaml
 
-from scripts.vllm_check import check_catalog, check_rocm
+from scripts.vllm_check import check_catalog, check_rocm, check_sweep
 from scripts.vllm_check.release import Release
 from scripts.vllm_check.source import Source
 
@@ -88,3 +89,19 @@ def test_the_catalog_is_held_to_the_recipes_in_both_directions(tmp_path):
         "advice for Qwen/Qwen3-32B on gfx942: spectune says {}, vLLM says {'VLLM_ROCM_USE_AITER': '1'}",
     }
     assert "dspark Amazon-FMR/Ergo-dspark for Amazon-FMR/Ergo is not in its source, vLLM recipe" in findings
+
+
+def test_a_private_name_of_the_sweep_that_a_release_lacks_is_reported(tmp_path):
+    files = {
+        "v1/core/sched/scheduler.py": "\nclass Scheduler(Base):\n def __init__(self):\n  self.kept = 1",
+        "v1/core/sched/output.py": "",
+        "v1/outputs.py": "class ModelRunnerOutput:\n    req_ids: list",
+        "config/scheduler.py": "",
+    }
+    tree = release(tmp_path, "0.36.0", {f"vllm/{name}": text for name, text in files.items()})
+    ours = """
+from vllm.v1.core.sched.scheduler import Scheduler, Moved
+self.kept, self.gone, self._own, output.req_ids, output.req_id_to_index, other.name
+"""
+    named = [finding.split()[4] for finding in check_sweep.missing_names(tree, ast.parse(ours))]
+    assert named == ["Moved,", "self.gone,", "output.req_id_to_index,"]
