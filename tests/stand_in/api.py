@@ -14,7 +14,6 @@ from aiohttp import web
 
 from tests.stand_in import language
 from tests.stand_in.engine import Engine, Job
-from tests.stand_in.launch import Launch
 from tests.stand_in.log import ENGINE_DEAD, Log
 from tests.stand_in.logprobs import Logprobs
 from tests.stand_in.metrics import metrics_page
@@ -41,13 +40,12 @@ class ApiError(Exception):
 
 
 class Api:
-    def __init__(self, launch: Launch, log: Log, crash: Callable[[bool], None]) -> None:
+    def __init__(self, engine: Engine, log: Log, crash: Callable[[bool], None]) -> None:
         """`crash` kills the engine, and is told whether it ran out of memory."""
-        self.launch = launch
-        self.engine = Engine(launch)
+        self.launch, self.engine = engine.launch, engine
         self._log, self._crash = log, crash
         self._exposed_requests = 0
-        self._logprobs = Logprobs(launch)
+        self._logprobs = Logprobs(self.launch)
 
     def application(self) -> web.Application:
         application = web.Application(middlewares=[self._guard], client_max_size=2**28)
@@ -158,7 +156,9 @@ class Api:
         reply = compose(self.launch, body, prompt, fault)
         if not (scoring or asks_next_token):
             self._logprobs.remember(prompt + reply.tokens)
-        job = Job(prompt, len(reply.tokens), None if scoring else body.get("cache_salt") or "", fault)
+        # vLLM numbers the prompts of a completion, and makes every id unique.
+        name = f"{_response_id(body)}{'' if 'messages' in body else '-0'}-{uuid.uuid4().hex[:8]}"
+        job = Job(prompt, len(reply.tokens), None if scoring else body.get("cache_salt") or "", fault, name)
         if body.get("stream"):
             return await self._stream(request, body, job, reply)
         async with aclosing(self.engine.generate(job)) as progress:
@@ -209,7 +209,7 @@ class Api:
         chat = "messages" in body
         kind = "chat.completion.chunk" if body.get("stream") else "chat.completion"
         return {
-            "id": f"{'chatcmpl' if chat else 'cmpl'}-{uuid.uuid4().hex[:16]}",
+            "id": _response_id(body),
             "object": kind if chat else "text_completion",
             "created": int(time.time()),
             "model": self.launch.names[0],
@@ -288,6 +288,10 @@ class Api:
         if fault == "crash":
             self._crash(False)
         return ApiError(500, ENGINE_DEAD if fault == "crash" else "Internal server error")
+
+
+def _response_id(body: dict[str, Any]) -> str:
+    return f"{'chatcmpl' if 'messages' in body else 'cmpl'}-{body.get('request_id') or uuid.uuid4().hex[:16]}"
 
 
 def _visible(tokens: list[int]) -> list[int]:

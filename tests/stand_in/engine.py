@@ -4,11 +4,12 @@ import asyncio
 import random
 import time
 from collections import Counter, deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
 
 from tests.stand_in import language
 from tests.stand_in.launch import Launch
+from tests.stand_in.scenario import Behaviour
 
 BLOCK_TOKENS = 16
 _REPLAY_ACCEPTANCE = 0.97
@@ -21,9 +22,14 @@ class Job:
     #: None bypasses the prefix cache.
     cache_salt: str | None
     fault: str | None
+    #: The engine's id of the request.
+    name: str = ""
     arrival: float = field(default_factory=time.monotonic)
     done: int = 0
-    acceptance: float = 0.0
+    #: Added to the drafter's acceptance.
+    acceptance_offset: float = 0.0
+    #: Takes the place of both.
+    own_acceptance: float | None = None
     draft_tokens: int = 0
     steps_by_accepted: Counter[int] = field(default_factory=Counter)
     rng: random.Random = field(default_factory=random.Random)
@@ -41,6 +47,8 @@ class Engine:
         self._cached_blocks: set[int] = set()
         self._answered: set[int] = set()
         self._stepping: asyncio.Task | None = None
+        #: When the last step ends.
+        self._clock = 0.0
 
     def reset_counters(self) -> None:
         self.counters: Counter[str] = Counter()
@@ -82,35 +90,44 @@ class Engine:
 
     async def _step_until_idle(self) -> None:
         """Steps end at times computed ahead, so a late wake-up is made good by the steps after it."""
-        scenario, behaviour = self.launch.scenario, self.launch.behaviour
-        capacity = self.launch.config.get("max-num-seqs", scenario.capacity)
-        clock = 0.0
+        capacity = self.launch.capacity
         while self.in_flight:
             if not self.running:
-                clock = max(clock, self.waiting[0].arrival)
-            prefilled = 0
-            while self.waiting and self.waiting[0].arrival <= clock and len(self.running) < capacity:
-                prefilled += self._admit(self.waiting.popleft())
-            length = self.launch.length_at(len(self.running))
-            matches = {job: self._has_match(job) for job in self.running}
-            drafts = {job: length if self._has_draft(job, matches[job]) else 0 for job in self.running}
-            step_s = scenario.step_s(behaviour, sum(drafts.values()) / len(drafts), len(drafts))
-            clock += (step_s + prefilled * scenario.prefill_ms_per_1000_tokens / 1e6) * self.launch.slowdown
-            clock, self.hold_s = clock + self.hold_s, 0.0
-            await asyncio.sleep(clock - time.monotonic())
+                self._clock = max(self._clock, self.waiting[0].arrival)
+            prefills = {}
+            while self.waiting and self.waiting[0].arrival <= self._clock and len(self.running) < capacity:
+                job = self.waiting.popleft()
+                prefills[job] = self._admit(job)
+            await self._step(prefills)
             for job in self.running:
-                self._emit(job, 1 + self._verify(job, drafts[job], matches[job]))
                 job.progress.put_nowait(job.done)
             self.running = [job for job in self.running if job.done < job.total]
+
+    async def _step(self, prefills: Mapping[Job, int]) -> None:
+        """`prefills` has the prompt tokens to compute for each job that is new in this step."""
+        behaviour, length = self.launch.behaviour, self.launch.length_at(len(self.running))
+        matches = {job: self._has_match(job, behaviour) for job in self.running}
+        drafts = {job: length if self._has_draft(job, matches[job]) else 0 for job in self.running}
+        decode_s = self.launch.scenario.step_s(behaviour, sum(drafts.values()) / len(drafts), len(drafts))
+        await self._spend(decode_s, prefills)
+        for job in self.running:
+            self._emit(job, 1 + self._verify(job, drafts[job], matches[job], behaviour))
+
+    async def _spend(self, decode_s: float, prefills: Mapping[Job, int]) -> None:
+        prefill_s = sum(prefills.values()) * self.launch.scenario.prefill_ms_per_1000_tokens / 1e6
+        self._clock += (decode_s + prefill_s) * self.launch.slowdown + self.hold_s
+        self.hold_s = 0.0
+        await asyncio.sleep(self._clock - time.monotonic())
 
     def _admit(self, job: Job) -> int:
         """Returns how many prompt tokens the prefix cache lacks."""
         state = language.state_after(job.prompt)
         job.rng.seed(state)
-        offset = self.launch.scenario.acceptance_spread * (2 * language.uniform(state, 6) - 1)
-        job.acceptance = 0 if job.fault == "never_accepted" else self.launch.behaviour.acceptance + offset
+        job.acceptance_offset = self.launch.scenario.acceptance_spread * (2 * language.uniform(state, 6) - 1)
+        if job.fault == "never_accepted":
+            job.own_acceptance = 0.0
         if self.launch.speculative.get("method") == "suffix" and state in self._answered:
-            job.acceptance = _REPLAY_ACCEPTANCE
+            job.own_acceptance = _REPLAY_ACCEPTANCE
         self.running.append(job)
         self.counters["prompt_tokens"] += len(job.prompt)
         if job.cache_salt is None or not self.launch.caches_prefixes:
@@ -124,16 +141,18 @@ class Engine:
         self.counters.update(prefix_cache_queries=len(job.prompt), prefix_cache_hits=hits)
         return len(job.prompt) - hits
 
-    def _has_match(self, job: Job) -> bool:
-        return job.done > 0 and job.rng.random() < self.launch.behaviour.drafted_share
+    def _has_match(self, job: Job, behaviour: Behaviour) -> bool:
+        return job.done > 0 and job.rng.random() < behaviour.drafted_share
 
     def _has_draft(self, job: Job, matched: bool) -> bool:
         """Without a match V1 drafts nothing, and V2 verifies padding."""
         return job.done > 0 and job.fault != "no_drafts" and (matched or self.launch.on_runner_v2)
 
-    def _verify(self, job: Job, drafted: int, matched: bool) -> int:
+    def _verify(self, job: Job, drafted: int, matched: bool, behaviour: Behaviour) -> int:
         """Counts acceptance before the reply is cut at its end, as vLLM does."""
-        accepted, chance, behaviour = 0, job.acceptance, self.launch.behaviour
+        accepted, chance = 0, job.own_acceptance
+        if chance is None:
+            chance = behaviour.acceptance + job.acceptance_offset
         if behaviour.crowded_acceptance is not None and len(self.running) >= behaviour.fault_from_streams:
             chance += behaviour.crowded_acceptance - behaviour.acceptance
         while matched and accepted < drafted and job.rng.random() < chance:

@@ -14,6 +14,8 @@ import yaml
 
 from tests.stand_in.scenario import Behaviour, Scenario, append_line, read_lines
 
+_SCHEDULE = "num_speculative_tokens_per_batch_size"
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -21,7 +23,7 @@ class Launch:
     behaviour: Behaviour
     #: Keyed as in a `--config` file, with the command line laid over it.
     config: dict[str, Any]
-    #: 1 on the first launch of this speculative config.
+    #: 1 on the first launch of this speculative config. Launches with a `scheduler-cls` are counted apart.
     number: int
 
     @property
@@ -44,6 +46,14 @@ class Launch:
     @property
     def length(self) -> int:
         return self.speculative.get("num_speculative_tokens", 0)
+
+    @property
+    def schedule(self) -> list[list[int]]:
+        return self.speculative.get(_SCHEDULE) or []
+
+    @property
+    def capacity(self) -> int:
+        return self.config.get("max-num-seqs", self.scenario.capacity)
 
     @property
     def names(self) -> list[str]:
@@ -81,9 +91,13 @@ class Launch:
 
     def length_at(self, running: int) -> int:
         """K for a step of this many requests. A gap in the schedule inherits the range before it."""
-        schedule = self.speculative.get("num_speculative_tokens_per_batch_size") or ()
-        reached = [length for first, _, length in sorted(schedule) if first <= running]
+        reached = [length for first, _, length in sorted(self.schedule) if first <= running]
         return min(reached[-1], self.length) if reached else self.length
+
+    def behaviour_at(self, length: int) -> Behaviour:
+        """That of a static launch of this drafter at another K."""
+        static = {**self.speculative, "num_speculative_tokens": length, _SCHEDULE: None}
+        return self.scenario.behaviour(static, self.number)
 
 
 def read_launch(arguments: list[str], scenario: Scenario, scenario_path: Path | None) -> Launch:
@@ -98,8 +112,9 @@ def read_launch(arguments: list[str], scenario: Scenario, scenario_path: Path | 
     number = 1
     if scenario_path:
         seen = scenario_path.with_suffix(".seen")
-        number += read_lines(seen).count(speculative)
-        append_line(seen, speculative)
+        kind = [config["scheduler-cls"], speculative] if "scheduler-cls" in config else speculative
+        number += read_lines(seen).count(kind)
+        append_line(seen, kind)
     return Launch(scenario, scenario.behaviour(speculative, number), config, number)
 
 

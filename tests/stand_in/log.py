@@ -110,14 +110,14 @@ class Log:
                 f"ValueError: Selected backend AttentionBackendEnum.{backend} is not valid for this "
                 "configuration. Reason: ['non-causal attention not supported']"
             )
-            self._engine_error(
-                "EngineCore failed to start.", _OUT_OF_MEMORY if fault == "out_of_memory" else unsupported
-            )
-            self._raise(
-                "v1/engine/utils.py",
-                "RuntimeError: Engine core initialization failed. See root cause above. "
-                "Failed core proc(s): {}",
-            )
+            self.engine_failed_to_start(_OUT_OF_MEMORY if fault == "out_of_memory" else unsupported)
+
+    def engine_failed_to_start(self, exception: str) -> None:
+        self._engine_error("EngineCore failed to start.", exception)
+        self._raise(
+            "v1/engine/utils.py",
+            "RuntimeError: Engine core initialization failed. See root cause above. Failed core proc(s): {}",
+        )
 
     def crashed(self, out_of_memory: bool) -> None:
         cause = _OUT_OF_MEMORY if out_of_memory else _ILLEGAL_ACCESS

@@ -29,6 +29,8 @@ FAULTS = {
     "port_taken": "exits at start, on the first launch of this speculative config only",
     "short_context": "serves with a quarter of the context limit",
     "piecewise_graphs": "warns at start that it gives up full graphs, and serves as usual",
+    "no_sweep_hook": "vLLM's scheduler has no `dynamic_sd_lookup`, so its subclass fails to start",
+    "ignores_sweep_hook": "it has one and ignores it, so under a subclass every step has the launch's K",
     "ignores_sigterm": "the server and its engine yield only to SIGKILL",
     "escaped_child": "the engine leaves the process group, and the server does not stop it",
     "crash": "the engine dies in mid-reply and the server exits",
@@ -60,7 +62,11 @@ FAULTS = {
 
 @dataclass(frozen=True)
 class Behaviour:
-    """How the launches that match behave. The first match in `Scenario.drafters` wins."""
+    """How the launches that match behave. The first match in `Scenario.drafters` wins.
+
+    Under a `scheduler-cls`, costs and acceptance are those that match the K of each step. Faults are
+    those that match the launch.
+    """
 
     #: vLLM's method name, or "none" for the baseline.
     method: str
@@ -82,6 +88,8 @@ class Behaviour:
     drafted_share: float = 1.0
     #: Multiplies the time of every step.
     slowdown: float = 1.0
+    #: The same, under a `scheduler-cls` only: in full at the launch's K, and to the power K / that K below.
+    sweep_slowdown: float = 1.0
 
     #: A key of FAULTS.
     fault: str | None = None
@@ -175,8 +183,13 @@ class Scenario:
 
     def step_s(self, behaviour: Behaviour, draft_tokens: float, running: int) -> float:
         """The time of a decode step in which `running` requests have `draft_tokens` each, on average."""
-        cost = 1 + behaviour.draft_cost * draft_tokens + self.token_cost * running * (1 + draft_tokens)
-        return self.step_ms / 1000 * cost * behaviour.slowdown
+        return self.verify_s(behaviour, draft_tokens, running) + self.draft_s(behaviour, draft_tokens)
+
+    def verify_s(self, behaviour: Behaviour, draft_tokens: float, running: int) -> float:
+        return self.step_ms / 1000 * (1 + self.token_cost * running * (1 + draft_tokens)) * behaviour.slowdown
+
+    def draft_s(self, behaviour: Behaviour, draft_tokens: float) -> float:
+        return self.step_ms / 1000 * behaviour.draft_cost * draft_tokens * behaviour.slowdown
 
 
 def append_line(path: str | Path, record: Any) -> None:

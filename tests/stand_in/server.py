@@ -12,9 +12,11 @@ from pathlib import Path
 from aiohttp import web
 
 from tests.stand_in.api import Api
+from tests.stand_in.engine import Engine
 from tests.stand_in.launch import Launch
 from tests.stand_in.log import Log
 from tests.stand_in.scenario import append_line
+from tests.stand_in.sweeping_engine import SweepingEngine
 
 _LOGGED_PREFIXES = ("VLLM_", "AITER_", "HSA_", "NCCL_", "HF_", "CUDA_", "HIP_", "ROCR_", "TRITON_", "TORCH")
 # Like vLLM's, the engine outlives a server that is killed. It gives up in the end, so that a failed
@@ -71,7 +73,12 @@ async def _run(launch: Launch, log: Log) -> int:
         log.crashed(out_of_memory)
         stopping.set()
 
-    application = Api(launch, log, crash).application()
+    try:
+        engine = SweepingEngine(launch, crash) if "scheduler-cls" in launch.config else Engine(launch)
+    except Exception as error:  # Whatever the scheduler raises.
+        log.engine_failed_to_start(f"{type(error).__name__}: {error}")
+        return 1
+    application = Api(engine, log, crash).application()
     if launch.fault == "aiter_under_load":
         application.middlewares.append(_first_needing_kernel(launch, log))
     runner = web.AppRunner(application, access_log=None, handler_cancellation=True, shutdown_timeout=0.01)
