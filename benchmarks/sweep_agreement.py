@@ -52,7 +52,7 @@ SWEPT, COMPARED = (1, 2, 3, 4, 5), (1, 3, 5)
 
 def measure(plan: Plan, length: int, lengths: tuple[int, ...] = ()) -> Measurement:
     candidate, (place, *_) = Candidate(plan.space.drafters[0], length), plan.site.places
-    request = LaunchRequest(candidate, SEARCH_STAGE, "", Effort(), probe=False, lengths=lengths)
+    request = LaunchRequest(candidate, SEARCH_STAGE, "", Effort(precision=0.05), probe=False, lengths=lengths)
     spec = trial_spec(plan, Evidence(question_of(plan), ()), request, math.inf)
     with tempfile.TemporaryDirectory() as folder:
         *_, measurement = TrialProcess(placed(spec, place.command, place.gpus), Path(folder, "log")).events()

@@ -33,6 +33,12 @@ def sizes_between(streams: Sequence[int]) -> list[int]:
     return [size for size in _powers_of_two(max(streams)) if min(streams) < size < max(streams)]
 
 
+def needs_full_batch(drafter: Drafter, runtime: Runtime) -> bool:
+    """Where lengths share their graph sizes, another length's graph can shadow a batch below the load."""
+    runtime = runtime.overlaid(drafter.server_args, drafter.env)
+    return graphs.graph_mode(runtime) != "NONE" and not runtime.has(graphs.SEPARATE_SIZES)
+
+
 def sweep_settings(
     drafter: Drafter, runtime: Runtime, lengths: Sequence[int], streams: Sequence[int]
 ) -> tuple[list[list[int]], dict[str, Any]]:

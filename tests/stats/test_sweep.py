@@ -9,8 +9,10 @@ import pytest
 from spectune.core.sweep import ReplyDrafts, Slice
 from spectune.engine.sweep_channel import SweepChannel, request_id
 from spectune.stats.acceptance import tokens_per_step
+from spectune.stats.estimate import Estimate
 from spectune.stats.step_times import step_times
 from spectune.stats.sweep_acceptance import at_lengths
+from spectune.stats.swept import Race
 
 LENGTHS = (1, 2, 4, 7)
 
@@ -163,3 +165,22 @@ def test_any_slices_give_finite_positive_times():
         assert all(0 < ms < math.inf for ms in times.ms.values())
         assert all(0 <= error < math.inf for error in times.error.values())
         assert 0 < times.stepping_share <= 1
+
+
+def test_a_batch_below_the_load_can_be_left_untimed(tmp_path):
+    both, one = {name(1): [3, 2, 1], name(2): [3, 2, 1]}, {name(1): [3, 2, 1]}
+    channel = channel_after(tmp_path, [])
+    channel.least_batch = 2
+    lines = [[0.0, 2, both], [1.0, 2, both], [5.0, 2, one]]
+    (tmp_path / "steps.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    channel.read()
+    assert channel.slices == (Slice(2, 1, 1000, 2, 2),)
+
+
+def test_a_length_is_not_dropped_on_one_slice():
+    slices = [s for s in noisy_slices(random.Random(5), 6) if s.length != 2]
+    stalled, tokens = Slice(2, 5, 500, 5, 5), {length: Estimate(0.0, {}) for length in LENGTHS}
+    once, thrice = (
+        Race(step_times(slices + [stalled] * n, dict.fromkeys(LENGTHS, 1.0)), tokens) for n in (1, 3)
+    )
+    assert (once.may_win(2), thrice.may_win(2), once.may_win(7)) == (True, False, False)

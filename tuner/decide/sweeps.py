@@ -8,7 +8,7 @@ from functools import lru_cache
 from statistics import fmean
 
 from spectune.core.candidate import BASELINE, Candidate
-from spectune.core.causes import CAUSES
+from spectune.core.causes import CAUSES, Cause
 from spectune.core.launch import Launch, SweptLength
 from spectune.core.measurement import Failure
 from spectune.decide.judging import Judged
@@ -18,7 +18,7 @@ from spectune.stats.pace import log_paces
 from spectune.stats.swept import SweepReading
 
 #: A difference in pace that would not be worth a search by static launches.
-_HARMLESS = 0.03
+_HARMLESS = 0.05
 _LEVEL = 0.95
 
 
@@ -79,7 +79,8 @@ def set_aside(judged: Sequence[Judged], question: Question) -> dict[Launch, str]
 
 def _in_words(fault: Failure) -> str:
     """Without the cause's advice, since there is nothing for the user to do."""
-    return f"{CAUSES[fault.cause].heading}: {fault.detail.rstrip('.')}."
+    heading = "" if fault.cause is Cause.UNSUPPORTED else f"{CAUSES[fault.cause].heading}: "
+    return f"{heading}{fault.detail.rstrip('.')}."
 
 
 def _lost_graphs(sweep: Launch, baselines: Sequence[Launch]) -> str | None:

@@ -35,6 +35,8 @@ class SweepChannel:
             shutil.copyfile(Path(__file__).with_name("sweep_scheduler.py"), folder / f"{_MODULE}.py")
             (folder / "steps.jsonl").touch()
         self.run_at(lengths)
+        #: Decode steps of fewer requests are not timed.
+        self.least_batch = 0
         self._offset = 0
         self._replies: dict[str, _Reply] = {}
         self._first_replies: dict[tuple[int, int], _Reply] = {}
@@ -91,7 +93,7 @@ class SweepChannel:
         if length != self._last_length:
             self._slices += self._current.values()
             self._current = {}
-        elif decoding:
+        elif decoding and (prefill_tokens or decoding >= self.least_batch):
             self._time(
                 Slice(length, 1, 1000 * (time - self._last_time), decoding, with_draft, prefill_tokens)
             )

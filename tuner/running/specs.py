@@ -10,7 +10,7 @@ from spectune.engine.server import ServerSpec
 from spectune.engine.sweep_channel import SCHEDULER_SETTING
 from spectune.planning.plan import Plan, remembers_replies
 from spectune.search_spaces.drafter import SCHEDULE_KEY
-from spectune.search_spaces.sweep import sizes_between, sweep_settings
+from spectune.search_spaces.sweep import needs_full_batch, sizes_between, sweep_settings
 from spectune.trial.check import CheckSpec
 from spectune.trial.prompts import requests_of
 from spectune.trial.run import TrialSpec
@@ -24,7 +24,8 @@ def trial_spec(plan: Plan, evidence: Evidence, request: LaunchRequest, seconds_l
     deployment, candidate = plan.deployment, request.candidate
     config, sweep = deployment.trial_config(plan.target.name, candidate, plan.runtime), None
     if request.lengths and candidate.drafter:
-        sweep = SweepSpec(request.lengths, len(plan.loads) > 1, tuple(sizes_between(plan.streams)))
+        between, is_picky = sizes_between(plan.streams), needs_full_batch(candidate.drafter, plan.runtime)
+        sweep = SweepSpec(request.lengths, len(plan.loads) > 1, tuple(between), is_picky)
         streams = sorted([*plan.streams, *sweep.between])
         schedule, settings = sweep_settings(candidate.drafter, plan.runtime, sweep.timed_lengths, streams)
         config |= settings | SCHEDULER_SETTING

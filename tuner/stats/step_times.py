@@ -19,6 +19,7 @@ _OUTLIER = 2.0
 #: Keeps a few slices that agree by chance from passing for a precise figure.
 _PRIOR_NOISE, _PRIOR_SLICES = 0.05, 2
 _ROUNDS = 5
+_FEWEST_SLICES = 3
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class StepTimes:
     #: The mean of the steps that were made, and their share of decoding. The rest waited for prefills.
     mean_ms: float
     stepping_share: float
+    #: Lengths with so few slices that one stall could have set their time.
+    unproven: frozenset[int]
 
 
 def step_times(slices: Sequence[Slice], drafted_shares: Mapping[int, float]) -> StepTimes:
@@ -70,6 +73,7 @@ def step_times(slices: Sequence[Slice], drafted_shares: Mapping[int, float]) -> 
         dict(zip(drafted_shares, errors.tolist(), strict=True)),
         mean_ms=float(unit_ms * mean),
         stepping_share=float(min(mean / np.average(times, weights=decoding), 1)),
+        unproven=frozenset(k for k in drafted_shares if (length == k).sum() < _FEWEST_SLICES),
     )
 
 

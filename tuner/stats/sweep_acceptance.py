@@ -59,7 +59,7 @@ def at_lengths(replies: Sequence[ReplyDrafts], lengths: Sequence[int]) -> dict[i
         return np.asarray(weighted.sum(axis=0) - np.concatenate([weighted[:1] * 0, weighted]))
 
     verified, missed, power, with_draft = _counts(replies, max(lengths))
-    count = sums(tokens > 0)
+    count = sums(np.sign(tokens))
     reply_tokens = np.maximum(sums(tokens) / np.maximum(count, 1e-9), 1)
     to_miss = _chances_to_miss(sums(verified), sums(missed))
 
@@ -162,4 +162,4 @@ def _mean_reply(going_on: Array, reply_tokens: Array) -> tuple[Array, Array]:
     to_next = passed[..., -1] * unfinished[..., -1]
     visits = np.cumprod(np.column_stack([reply_tokens**0, to_next[:, :-1]]), axis=1)
     visits[:, -1] /= 1 - to_next[:, -1]
-    return visits / (1 - (visits * to_miss).sum(axis=1, keepdims=True)), passed
+    return visits / (1 - (visits * to_miss).sum(axis=1, keepdims=True)), np.asarray(passed)

@@ -15,14 +15,15 @@ def open_lengths(race: Race) -> list[int]:
     return [length for length in race.order if length in kept or race.may_win(length)]
 
 
-def _is_known(race: Race) -> bool:
-    return all(race.times.error[length] <= ROUGH_PRECISION / 2 for length in filter(race.may_win, race.order))
-
-
 def is_timed_enough(race: Race, *, may_refine: bool) -> bool:
-    rivals = [length for length in race.order if length != race.leader and race.may_win(length)]
-    is_open = any(race.timing_error(length) > _FINEST_ERROR for length in rivals)
-    return _is_known(race) and not (is_open and may_refine)
+    """An error in a step's time counts only for the share of the time that goes on steps."""
+    share, contenders = race.times.stepping_share, list(filter(race.may_win, race.order))
+    if race.times.unproven or any(
+        share * race.times.error[length] > ROUGH_PRECISION / 2 for length in contenders
+    ):
+        return False
+    rivals = (length for length in contenders if length != race.leader)
+    return not may_refine or all(share * race.timing_error(length) <= _FINEST_ERROR for length in rivals)
 
 
 def stop_of_sweep(

@@ -46,7 +46,9 @@ class Race:
     def may_win(self, length: int) -> bool:
         drafting = combine([(1, self.tokens[length]), (-1, self.tokens[self.leader])]).margin(_LEVEL)
         lag = self.log_rates[self.leader] - self.log_rates[length]
-        return lag < _TIE + math.hypot(drafting, 2.5 * self.timing_error(length))
+        return length in self.times.unproven or lag < _TIE + math.hypot(
+            drafting, 2.5 * self.timing_error(length)
+        )
 
     def would_do(self, length: int) -> bool:
         return length in self.log_rates and self.log_rates[self.order[0]] - self.log_rates[length] < _TIE

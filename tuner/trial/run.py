@@ -245,7 +245,7 @@ class _Trial:
             self._enter("warm-up")
             rule = self._stop_rule(level, pool)
             if sweeping:
-                sweeping.prepare()
+                sweeping.prepare(spec.loads[level].concurrency or 0)
             driver = LoadDriver(
                 client,
                 spec.loads[level],

@@ -27,6 +27,8 @@ class SweepSpec:
     #: Whether a schedule may be built from it. Then 0 is timed too, and these batch sizes may be.
     schedules: bool = False
     between: tuple[int, ...] = ()
+    #: Whether a batch below the load can miss the graph that it would get in a static launch.
+    needs_full_batch: bool = False
 
     @property
     def timed_lengths(self) -> tuple[int, ...]:
@@ -40,10 +42,11 @@ class Sweeping:
         self._lengths: Sequence[int] = spec.timed_lengths
         self._next_look = 0.0
 
-    def prepare(self, lengths: Sequence[int] = ()) -> None:
+    def prepare(self, streams: int = 0, lengths: Sequence[int] = ()) -> None:
         """Before a load's warm-up, which then meets each length."""
         self._lengths = lengths or self._spec.timed_lengths
         self.channel.run_at(self._lengths)
+        self.channel.least_batch = streams * self._spec.needs_full_batch
 
     def begin(self) -> None:
         self.channel.read()
@@ -99,7 +102,7 @@ class Sweeping:
         """Halves each gap between two batch sizes that no one length suits. Each gets at most `seconds`."""
         while gap := self._open_gap():
             streams, lengths = gap
-            self.prepare(lengths)
+            self.prepare(streams, lengths)
             await drive(streams, self._rule_between(streams, seconds))
             if self.channel.slices:
                 load = SweptLoad(streams, self.channel.slices)
@@ -133,4 +136,4 @@ class Sweeping:
 
 
 def _not_followed() -> TrialError:
-    return TrialError(Cause.UNSUPPORTED, "it did not change K as the sweep asked")
+    return TrialError(Cause.UNSUPPORTED, "vLLM did not change K as the sweep asked")
