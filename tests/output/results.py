@@ -10,6 +10,7 @@ from spectune.output.result import (
     Percentiles,
     Prediction,
     Result,
+    SweepResult,
     Traffic,
     TrialResult,
     Unsettled,
@@ -209,14 +210,50 @@ def inconclusive(**changes):
     return no_gain(**fields | changes)
 
 
+def sweep(number, drafter, speedups, set_aside=None):
+    """A sweep, and the trials that it gives. `speedups` is by length."""
+    numbers, log = list(range(number, number + len(speedups))), f"logs/{number}.log"
+    seconds = trial(number).seconds
+    shared = {"sweep": number, "log": log, "seconds": {name: s / len(numbers) for name, s in seconds.items()}}
+    trials = [
+        trial(own, drafter, *each, **shared) for own, each in zip(numbers, speedups.items(), strict=True)
+    ]
+    for each in trials:
+        each.loads[0].step_time_error = 0.01
+    fields = {"drafter": drafter.label, "lengths": list(speedups), "seconds": seconds, "log": log}
+    return SweepResult(
+        number=number, trials=numbers, set_aside=set_aside, **fields
+    ), [] if set_aside else trials
+
+
+def swept(**changes):
+    """Trial 4 wins. EAGLE's K=8 is swept twice, and DFlash's sweep is set aside."""
+    sweeps = [
+        sweep(1, EAGLE, dict(enumerate([1.4, 1.7, 1.85, 1.9, 1.87, 1.8, 1.72, 1.7], 1))),
+        sweep(9, NGRAM, dict(enumerate([1.1, 1.2, 1.22, 1.18, 1.1], 1))),
+        sweep(14, EAGLE, {8: 1.65, 12: 1.5}),
+        sweep(16, DFLASH, {3: 2.5, 7: 3.0}, "Its steps took twice as long."),
+    ]
+    fields = {
+        "outcome": "gain",
+        "confirmed": True,
+        "pairs": 1,
+        "launches": 7,
+        "sweeps": [each for each, _ in sweeps],
+        "confirmation": rounds(18, EAGLE, 4, [1.84]),
+    }
+    return result([trial(0), *(each for _, trials in sweeps for each in trials)], 4, **fields | changes)
+
+
 def candidates_of(study):
-    """By number, as the loop gives them to the Optuna view."""
+    """By launch, as the loop gives them to the Optuna view."""
     drafters = {drafter.label: drafter for drafter in (EAGLE, DFLASH, NGRAM)}
-    return {
+    return {each.number: Candidate(drafters[each.drafter], each.lengths[-1]) for each in study.sweeps} | {
         each.number: Candidate(drafters[each.drafter], each.speculative_config["num_speculative_tokens"])
         if each.speculative_config
         else BASELINE
         for each in [*study.trials, *study.confirmation]
+        if each.sweep is None
     }
 
 
@@ -251,6 +288,7 @@ STUDIES = {
     "earlier export kept": lambda: inconclusive(kept_export="earlier/before-launch-9"),
     "keep": lambda: won(outcome="no_gain", decision="keep", versus_incumbent=interval(1)),
     "change": lambda: won(decision="change", versus_incumbent=interval(1.12)),
+    "swept": swept,
     "markup": marked_up,
     "large": large,
 }

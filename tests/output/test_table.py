@@ -42,9 +42,10 @@ def test_rounds_and_steps_come_after_the_released_columns(tmp_path):
     study = STUDIES["no gain"]()
     load = study.confirmation[-1].loads[0]
     load.step_time_ms, load.tokens_per_step, load.disturbance, load.retakes = 9.5, 1.0, "a stall", 2
-    assert list(rows(study, tmp_path)[-1].items())[-7:] == [
+    assert list(rows(study, tmp_path)[-1].items())[-9:] == [
         *[("log", "logs/8.log"), ("round", "r2"), ("place", "GPU 0,1"), ("step_time_ms", "9.5")],
         *[("tokens_per_step", "1.0"), ("disturbance", "a stall"), ("retakes", "2")],
+        *[("sweep", ""), ("step_time_error", "")],
     ]
 
 

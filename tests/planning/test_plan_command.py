@@ -1,3 +1,4 @@
+import json
 import re
 
 HEAVY = {"aiohttp", "numpy", "optuna", "pandas", "plotly", "rich", "scipy", "sqlalchemy"}
@@ -15,6 +16,18 @@ def test_a_plan_of_local_folders_imports_nothing_heavy(study):
 def test_a_drafters_settings_are_shown_as_they_would_be_typed(study):
     study.set_space({"method": "ngram", "server_args": {"enforce-eager": True, "hf-overrides": {"a": 1}}})
     assert """with --enforce-eager --hf-overrides '{"a": 1}'""" in study.run(verb="plan").stdout
+
+
+def test_a_swept_drafter_counts_as_one_launch_and_the_others_say_why_not(study):
+    study.set_space({"draft": study.draft("small")}, {"method": "ngram", "lengths": [3]})
+    plan = json.loads(study.run("--json", verb="plan").stdout)
+    assert [(each["swept"], each["why_not_swept"]) for each in plan["drafters"]] == [
+        (True, None),
+        (False, "it has only one K"),
+    ]
+    assert plan["expected_launches"] == {"low": 5, "high": 5}
+    text = study.run("--no-sweep", verb="plan").stdout
+    assert all(words in text for words in ("not swept: --no-sweep was given", "Expected launches: 5 to 9"))
 
 
 def test_an_empty_space_expects_no_launch(study):

@@ -21,7 +21,8 @@ SLOW = {"acceptance": 0.2, "draft_cost": 0.6}
 def test_the_fastest_config_is_found_confirmed_and_exported(study):
     draft = study.draft("good")
     study.set_space({"method": "draft_model", "draft": draft}, {"method": "ngram"})
-    study.set_scenario(Behaviour("draft_model", **FAST), Behaviour("ngram", **SLOW), step_ms=4)
+    good = Behaviour("draft_model", acceptance=0.85, draft_cost=0.13)
+    study.set_scenario(good, Behaviour("ngram", **SLOW), step_ms=3)
     study.env["VLLM_ROCM_USE_AITER"] = "1"
     done = study.run("--", "--max-num-seqs", "64")
     result = study.result
@@ -29,14 +30,15 @@ def test_the_fastest_config_is_found_confirmed_and_exported(study):
     assert (result.speculative_config["model"], result.confirmed, result.greedy_only) == (draft, True, False)
     assert (result.outcome, result.speedup.low > 1, result.speedup.value > 2) == ("gain", True, True)
     assert result.launches == len(study.launches)
-    assert [trial.status for trial in result.trials if "ngram" in trial.label] == ["pruned"]
+    assert {trial.status for trial in result.trials if "ngram" in trial.label} == {"pruned"}
+    searched = result.launches - len(result.confirmation)
     expected = {
         "model": str(study.model),
         "max-num-seqs": 64,
         "speculative-config": result.speculative_config,
     }
     assert study.exported == expected
-    assert expected.items() <= study.launches[len(result.trials)]["config"].items()
+    assert expected.items() <= study.launches[searched]["config"].items()
     assert "VLLM_ROCM_USE_AITER" in (study.out / "serve.sh").read_text()
     assert all(words in done.stderr for words in ("Forecast", "#0 baseline: measure", "best: draft_model"))
     assert "only a sample" in " ".join(done.stdout.split())
@@ -44,15 +46,18 @@ def test_the_fastest_config_is_found_confirmed_and_exported(study):
     assert study.living_servers() == []
 
     caches = {launch["env"].get("VLLM_CACHE_ROOT") for launch in study.launches}
-    assert len(caches) == len(result.trials) < 8
+    assert len(caches) == searched + 1 < 8
+    kept = set(map(str, study.root.glob("cache/vllm/spectune/*"))) & caches
+    assert kept == {study.launches[searched]["env"]["VLLM_CACHE_ROOT"]}
     [stored] = optuna.get_all_study_summaries(f"sqlite:///{study.out}/study.db")
-    assert (stored.n_trials, stored.best_trial.number) == (result.launches, result.winner)
+    assert stored.n_trials == len(result.trials) + len(result.confirmation)
+    assert stored.best_trial.number == result.winner
 
     pids = [launch["pid"] for launch in study.launches]
     prompts = [set(), set()]
     for request in study.requests:
         if request["body"].get("return_token_ids") and request["body"].get("stream"):
-            prompts[pids.index(request["pid"]) >= len(result.trials)].add(str(request["body"]["messages"]))
+            prompts[pids.index(request["pid"]) >= searched].add(str(request["body"]["messages"]))
     assert all(prompts)
     assert not prompts[0] & prompts[1]
 

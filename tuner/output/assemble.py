@@ -16,6 +16,7 @@ from spectune.decide.observing import observations
 from spectune.decide.speed_model import predict
 from spectune.output import findings
 from spectune.output.result import Challenger, Prediction, Result, Traffic, TrialResult, Unsettled
+from spectune.output.sweep_results import set_aside_notes, sweep_results
 from spectune.output.trial_results import trial_result
 from spectune.output.untried import untried
 from spectune.planning.plan import Plan
@@ -50,7 +51,12 @@ def assemble(plan: Plan, evidence: Evidence, answer: Answer | None, warnings: Se
             *plan.warnings,
             *(findings.warnings(plan, evidence, chosen, answer) if chosen else ()),
         ],
-        notes=[*plan.space.advice, *findings.notes(plan, evidence, answer), *plan.notes],
+        notes=[
+            *plan.space.advice,
+            *set_aside_notes(evidence),
+            *findings.notes(plan, evidence, answer),
+            *plan.notes,
+        ],
         objective=plan.goal.objective,
         traffic=Traffic(
             profile=plan.profile.name,
@@ -69,16 +75,24 @@ def assemble(plan: Plan, evidence: Evidence, answer: Answer | None, warnings: Se
         withheld_flags=list(plan.deployment.withheld_flags),
         trials=[trial(judged) for judged in in_order if not judged.launch.is_fresh],
         confirmation=[trial(judged) for judged in in_order if judged.launch.is_fresh],
-        predictions=[
-            Prediction(drafter=candidate.drafter.label, length=candidate.length, speedup=speedup)
-            for candidate, speedup in predict(plan.space.drafters, observations(evidence)).items()
-            if candidate.drafter
-        ],
+        sweeps=list(sweep_results(evidence)),
+        predictions=_predictions(plan, evidence),
         spectune_version=version("spectune"),
     )
     if answer:
         _add_answer(result, plan, evidence, answer)
     return result
+
+
+def _predictions(plan: Plan, evidence: Evidence) -> list[Prediction]:
+    swept = {candidate.drafter_key for candidate in evidence.search if evidence.is_swept(candidate)}
+    if all(candidate.drafter_key in swept for candidate in evidence.search if candidate.drafter):
+        return []
+    return [
+        Prediction(drafter=candidate.drafter.label, length=candidate.length, speedup=speedup)
+        for candidate, speedup in predict(plan.space.drafters, observations(evidence)).items()
+        if candidate.drafter and candidate.drafter_key not in swept
+    ]
 
 
 def _add_answer(result: Result, plan: Plan, evidence: Evidence, answer: Answer) -> None:

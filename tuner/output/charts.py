@@ -2,12 +2,13 @@
 
 import html
 import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from spectune.core.interval import Interval
-from spectune.output import comparison, verdict
-from spectune.output.result import LoadResult, Result, TrialResult
+from spectune.output import verdict
+from spectune.output.result import LoadResult, Result, SweepResult, TrialResult
 from spectune.output.rounds import doubts, rounds
 
 #: From Okabe and Ito's palette for colour-blind readers, with darker shades added.
@@ -41,17 +42,20 @@ def speedup_by_length(result: Result) -> Chart | None:
         # The fastest are drawn last, on top.
         traces[:0] = [
             *_predicted(result, drafter, colours),
+            *_swept_line(trials, shift, colours[drafter]),
             _measured(result, trials, shift, colours[drafter]),
         ]
-    longest = max(map(comparison.length, measured))
+    longest = max(map(verdict.length, measured))
     layout = _speedup_layout("Drafted tokens, K", 400)
     layout["xaxis"]["dtick"] = 1 if longest <= 16 else 2
     caption = "Points are the search's measurements with 95% intervals; hollow ones were stopped early."
     if result.winner in {trial.number for trial in measured}:
         caption += f" The star is the {verdict.winner_word(result)}."
     if verdict.found_no_better(result):
-        caption += " Each is one launch, and none was confirmed as a gain over what you have."
-    if len(traces) > len(drafters):
+        caption += " Each is from one launch, and none was confirmed as a gain over what you have."
+    if any(trial.sweep is not None for trial in measured):
+        caption += " A solid line joins lengths that were swept: one server took turns through them."
+    if any(prediction.drafter in drafters for prediction in result.predictions):
         caption += " Dotted lines are the search model's predictions, not measurements."
     return Chart(
         {"data": traces, "layout": layout}, caption, _key({name: colours[name] for name in drafters})
@@ -83,7 +87,8 @@ def speedup_by_round(result: Result) -> Chart | None:
 
 
 def acceptance_by_position(result: Result) -> Chart | None:
-    rows = [(trial, trial.acceptance.per_position) for trial in _speculative(result) if trial.acceptance]
+    trials = _longest_of_sweeps(_speculative(result))
+    rows = [(trial, trial.acceptance.per_position) for trial in trials if trial.acceptance]
     shown = rows[:MOST_ROWS]
     width = max((len(rates) for _, rates in shown), default=0)
     if not width:
@@ -110,6 +115,8 @@ def acceptance_by_position(result: Result) -> Chart | None:
     layout["xaxis"] |= {"dtick": 1 if width <= 12 else 2, "showgrid": False, "tickangle": 0}
     layout["yaxis"] |= {"type": "category", "autorange": "reversed", "showgrid": False}
     caption = "Per cent of drafts that were accepted up to each position, fastest trial first."
+    if any(trial.sweep is not None for trial in trials):
+        caption += " A swept drafter is shown once, at its longest K."
     if len(rows) > len(shown):
         caption += f" These are {len(shown)} of {len(rows)} trials; trials.csv has all."
     return Chart({"data": [heatmap], "layout": layout}, caption)
@@ -156,25 +163,32 @@ def throughput_by_latency(result: Result) -> Chart | None:
     caption = "One trial for each drafter, with a point for each load. Up and to the left is better."
     if verdict.found_no_better(result):
         caption += " These are the search's launches, which confirm nothing."
+    if any(trial.sweep is not None for trial in best.values()):
+        caption += " For a swept length the times are computed from its steps, not observed."
     key = _key({trial.label: colours[trial.drafter] for trial in best.values()})
     return Chart({"data": traces[::-1], "layout": layout}, caption, key)
 
 
 def time_by_phase(result: Result) -> Chart | None:
-    launches = verdict.launches(result)
-    total_s = sum(sum(trial.seconds.values()) for trial in launches)
-    if not total_s:
-        return None
-    groups = [
-        ("Search", PALETTE[0], verdict.ranked_trials(result)),
+    def static(trials: list[TrialResult]) -> list[TrialResult]:
+        return [trial for trial in trials if trial.sweep is None]
+
+    counted = [sweep for sweep in result.sweeps if not sweep.set_aside]
+    groups: list[tuple[str, str, Sequence[TrialResult | SweepResult]]] = [
+        ("Search", PALETTE[0], [*static(verdict.ranked_trials(result)), *counted]),
         (
             "Confirmation",
             PALETTE[2],
             [trial for trial in result.confirmation if not verdict.is_unusable(trial)],
         ),
-        ("Rejected or failed", PALETTE[1], verdict.unusable_trials(result)),
+        ("Rejected or failed", PALETTE[1], static(verdict.unusable_trials(result))),
+        ("Sweeps set aside", PALE, [sweep for sweep in result.sweeps if sweep.set_aside]),
     ]
-    phases = list(dict.fromkeys(phase for trial in launches for phase in trial.seconds))
+    launches = sorted((each for *_, own in groups for each in own), key=lambda each: each.number)
+    total_s = sum(sum(each.seconds.values()) for each in launches)
+    if not total_s:
+        return None
+    phases = list(dict.fromkeys(phase for each in launches for phase in each.seconds))
     traces, key = [], {}
     for name, colour, trials in groups:
         if not trials:
@@ -207,6 +221,13 @@ def _speculative(result: Result) -> list[TrialResult]:
     return [trial for trial in verdict.ranked_trials(result) if trial.speculative_config]
 
 
+def _longest_of_sweeps(ranked: list[TrialResult]) -> list[TrialResult]:
+    """A drafter's swept lengths share their acceptance. The longest takes the place of the fastest."""
+    longest = {t.drafter: t for t in sorted(ranked, key=verdict.length) if t.sweep is not None}
+    rows = (trial if trial.sweep is None else longest[trial.drafter] for trial in ranked)
+    return list({trial.number: trial for trial in rows}.values())
+
+
 def _colours(result: Result) -> dict[str, str]:
     drafters = dict.fromkeys(trial.drafter for trial in _speculative(result))
     baselines = {trial.drafter: GREY for trial in result.trials if trial.speculative_config is None}
@@ -222,7 +243,7 @@ def _measured(result: Result, trials: list[TrialResult], shift: float, colour: s
     speedups: list[Interval] = [trial.speedup for trial in trials if trial.speedup]
     return {
         "mode": "markers",
-        "x": [comparison.length(trial) + shift for trial in trials],
+        "x": [verdict.length(trial) + shift for trial in trials],
         "y": [speedup.value for speedup in speedups],
         "error_y": {
             "array": [speedup.high - speedup.value for speedup in speedups],
@@ -238,6 +259,18 @@ def _measured(result: Result, trials: list[TrialResult], shift: float, colour: s
         ],
         "hoverinfo": "text",
     }
+
+
+def _swept_line(trials: list[TrialResult], shift: float, colour: str) -> list[Trace]:
+    swept = sorted((trial for trial in trials if trial.sweep is not None), key=verdict.length)
+    trace = {
+        "mode": "lines",
+        "x": [verdict.length(trial) + shift for trial in swept],
+        "y": [verdict.speed(trial) for trial in swept],
+        "line": {"color": colour, "width": 1.5},
+        "hoverinfo": "skip",
+    }
+    return [trace] if swept else []
 
 
 def _predicted(result: Result, drafter: str, colours: dict[str, str]) -> list[Trace]:
@@ -305,7 +338,7 @@ def _speedup_layout(x_title: str, height: int) -> dict[str, Any]:
 
 def _short_label(trial: TrialResult) -> str:
     method = (trial.speculative_config or {}).get("method", "")
-    return f"#{trial.number} {method} K={comparison.length(trial)}"
+    return f"#{trial.number} {method} K={verdict.length(trial)}"
 
 
 def _hover(*lines: str) -> str:

@@ -1,14 +1,16 @@
 """What the terminal says as each launch ends."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 
-from spectune.core.candidate import BASELINE
+from spectune.core.candidate import BASELINE, Candidate
 from spectune.core.causes import Blame
-from spectune.core.launch import Launch, log_path
+from spectune.core.launch import Launch
 from spectune.decide.budget import round_seconds, trial_seconds
 from spectune.decide.contest import Contest
 from spectune.decide.evidence import Evidence
-from spectune.decide.launch_counts import expected_launches
+from spectune.output.plan_view import search_launches
 from spectune.output.progress import Progress, clock
 from spectune.planning.plan import Plan
 from spectune.stats.speed import speed
@@ -20,6 +22,10 @@ def comment_on(launch: Launch, evidence: Evidence, plan: Plan, progress: Progres
         speedup = 1.0 if leader == BASELINE else Contest(evidence, leader, BASELINE).speedup.value
         progress.best = f"{leader.label} at {speedup:.2f}x"
     progress.finish(launch.number, _outcome(launch, evidence, plan, progress.best))
+    earlier = replace(evidence, launches=tuple(each for each in evidence.launches if each is not launch))
+    for sweep in evidence.sweeps_set_aside:
+        if sweep is not launch and sweep not in earlier.sweeps_set_aside:
+            progress.say(f"The sweep of launch {sweep.number} is {_set_aside(sweep, evidence, plan)}")
     if launch is evidence.baseline:
         progress.say(_forecast(evidence, plan))
 
@@ -27,12 +33,16 @@ def comment_on(launch: Launch, evidence: Evidence, plan: Plan, progress: Progres
 def _outcome(launch: Launch, evidence: Evidence, plan: Plan, best: str) -> str:
     if launch.measurement.blame is Blame.BUDGET:
         return "stopped by the budget"
-    judged = next((each for each in evidence.judged if each.launch is launch), None)
-    if judged is None:
+    if launch in evidence.sweeps_set_aside:
+        return _set_aside(launch, evidence, plan)
+    trials = [each for each in evidence.judged if each.launch.server is launch]
+    if not trials:
         return "waits for the baseline"
+    judged = next((each for each in trials if each.usable), trials[0])
     if not judged.usable:
-        log = plan.options.folder / log_path(launch.number, launch.candidate)
-        return f"{judged.status}. {judged.reason} Log: {log}"
+        return f"{judged.status}. {judged.reason} Log: {plan.options.folder / launch.log}"
+    if launch.is_sweep:
+        return f"{_by_length([each.candidate for each in trials if each.usable], evidence)}; best: {best}"
     rate = f"{speed(judged.runs, plan.goal, evidence.pooled([launch])).value:.1f} tokens/s"
     if disturbance := launch.measurement.disturbance:
         rate += f" ({disturbance})"
@@ -42,9 +52,23 @@ def _outcome(launch: Launch, evidence: Evidence, plan: Plan, best: str) -> str:
     return f"{judged.status}, {rate}, {speedup:.2f}x; best: {best}"
 
 
+def _set_aside(sweep: Launch, evidence: Evidence, plan: Plan) -> str:
+    return f"set aside. {evidence.sweeps_set_aside[sweep]} Log: {plan.options.folder / sweep.log}"
+
+
+def _by_length(swept: Sequence[Candidate], evidence: Evidence) -> str:
+    speedups = {each.length: evidence.search_gain(each, BASELINE).value for each in swept}
+    fastest = max(speedups, key=speedups.__getitem__)
+    figures = ", ".join(f"{length}: {speedup:.2f}" for length, speedup in speedups.items())
+    disturbance = evidence.search[swept[0]].launch.measurement.disturbance
+    return (
+        f"swept, K={fastest} at {speedups[fastest]:.2f}x ({'; '.join(filter(None, [figures, disturbance]))})"
+    )
+
+
 def _forecast(evidence: Evidence, plan: Plan) -> str:
     each, confirmation = trial_seconds(evidence.launches), round_seconds(evidence)
-    counts = expected_launches(plan.space.drafters, plan.options.sampler)
+    counts = search_launches(plan)
     low, high = (math.ceil(count / len(plan.site.places)) * each + confirmation for count in counts)
     text = f"Forecast: {' to '.join(dict.fromkeys([clock(low), clock(high)]))} more"
     if gpus := plan.site.machine.gpus_per_server:

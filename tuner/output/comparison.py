@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from spectune.output import verdict
 from spectune.output.result import Acceptance, LoadResult, Result, TrialResult
 from spectune.output.rounds import doubts, rounds
+from spectune.output.verdict import length
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,8 @@ class Cost:
 def compared_pair(result: Result) -> tuple[TrialResult, TrialResult] | None:
     """The baseline and a speculative winner from one round, so that both saw the same GPUs and prompts.
 
-    It is the middle round by speed-up, of the undisturbed if there are any. With no round, the search.
+    It is the middle round by speed-up, of the undisturbed if there are any. With no round, the search's
+    static launches: a swept length's latencies are computed, and its KV cache is the longest length's.
     """
     winner = verdict.winning_trial(result)
     if winner is None or winner.speculative_config is None:
@@ -31,7 +33,7 @@ def compared_pair(result: Result) -> tuple[TrialResult, TrialResult] | None:
 
 
 def _pair(launches: list[TrialResult], winner: TrialResult) -> tuple[TrialResult, TrialResult] | None:
-    measured = [trial for trial in launches if trial.status == "complete"]
+    measured = [trial for trial in launches if trial.status == "complete" and trial.sweep is None]
     baseline = next((trial for trial in measured if trial.speculative_config is None), None)
     twin = next((trial for trial in measured if trial.label == winner.label), None)
     return (baseline, twin) if baseline and twin else None
@@ -101,10 +103,6 @@ def _overrated(result: Result) -> str | None:
         "A figure from the search is one launch, and the best of several is often luck. "
         "Only pairs of fresh launches can show a gain."
     )
-
-
-def length(trial: TrialResult) -> int:
-    return int((trial.speculative_config or {}).get("num_speculative_tokens", 0))
 
 
 def _tokens_per_step(acceptance: Acceptance) -> float:

@@ -17,6 +17,7 @@ from spectune.core.machine import Machine
 from spectune.engine.config_file import command_line, portable_config
 from spectune.engine.secret_references import spelt
 from spectune.errors import InputError
+from spectune.output import verdict
 from spectune.output.result import Result, TrialResult
 from spectune.planning.local_files import named_paths
 
@@ -80,7 +81,8 @@ def compose(result: Result, trial: TrialResult, image: str | None) -> Manifest:
 def kubernetes(result: Result, trial: TrialResult, image: str | None) -> Manifest:
     container = _container(result, trial, image)
     name = _kubernetes_name(result.model)
-    startup_s = max(LEAST_STARTUP_S, math.ceil(3 * trial.seconds.get("launch", 0)))
+    server = verdict.sweep_of(result, trial.number) or trial
+    startup_s = max(LEAST_STARTUP_S, math.ceil(3 * server.seconds.get("launch", 0)))
     deployment = {
         "replicas": 1,
         # A rolling update would wait for GPUs that the old pod holds.

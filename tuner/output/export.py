@@ -91,6 +91,11 @@ def _numbered(result: Result, number: int) -> TrialResult:
     for trial in verdict.launches(result):
         if trial.number == number:
             return trial
+    if (sweep := verdict.sweep_of(result, number)) and sweep.set_aside:
+        raise InputError(
+            f"Trial {number} cannot be exported: its sweep was set aside "
+            f"({verdict.printable(sweep.set_aside)}). The first column of trials.csv has the other trials."
+        )
     raise InputError(f"The study has no trial {number}. The first column of trials.csv has the numbers.")
 
 

@@ -23,7 +23,7 @@ _METRIC = "speedup"
 
 
 class OptunaView:
-    """A trial's number is its launch's, and the best trial is the result's winner."""
+    """A trial's number is the same as in the result, and the best trial is the result's winner."""
 
     def __init__(self, storage: RDBStorage, name: str, parameters: Parameters, folder: Path) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -47,7 +47,8 @@ class OptunaView:
             self._ids.append(self._storage.create_new_trial(self._study_id))
             self._shown.append(Trial(TrialState.RUNNING))
         self._attach_files(result, running)
-        self._write([wanted.get(n) or optuna_trials.absent(shown) for n, shown in enumerate(self._shown)])
+        trials = [wanted.get(n) or optuna_trials.absent(shown) for n, shown in enumerate(self._shown)]
+        self._write(optuna_trials.with_one_range(trials))
         self._is_in_step = True
 
     def _study_exists(self) -> bool:
@@ -73,7 +74,8 @@ class OptunaView:
         self._artifacts = Artifacts(self._folder, self._name, storage.get_study_system_attrs(self._study_id))
 
     def _attach_files(self, result: Result, running: Mapping[int, Candidate]) -> None:
-        logs = {launch.number: self._folder / launch.log for launch in verdict.launches(result)}
+        logs = {number: self._folder / sweep.log for sweep in result.sweeps for number in sweep.trials}
+        logs |= {launch.number: self._folder / launch.log for launch in verdict.launches(result)}
         for number, trial_id in enumerate(self._ids):
             self._artifacts.set_config(trial_id, _config(result, number) if number in logs else None)
             if number in logs:

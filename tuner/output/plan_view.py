@@ -15,9 +15,17 @@ def launch_range(plan: Plan) -> tuple[int, int]:
     """The search's launches, the baseline and the incumbent, and a fresh launch of each and of the winner."""
     if not plan.space.drafters and not plan.incumbent:
         return 0, 0
-    low, high = expected_launches(plan.space.drafters, plan.options.sampler)
+    low, high = search_launches(plan)
     around = 5 if plan.incumbent else 3
     return low + around, high + around
+
+
+def search_launches(plan: Plan) -> tuple[int, int]:
+    return expected_launches(plan.space.drafters, plan.options.sampler, lambda d: not _why_not_swept(plan, d))
+
+
+def _why_not_swept(plan: Plan, drafter: Drafter) -> str | None:
+    return plan.why_no_sweep(drafter) if len(drafter.lengths) > 1 else "it has only one K"
 
 
 def plan_as_json(plan: Plan) -> dict[str, Any]:
@@ -32,7 +40,10 @@ def plan_as_json(plan: Plan) -> dict[str, Any]:
         "loads": [load.label for load in plan.loads],
         "objective": plan.goal.objective,
         "incumbent": plan.incumbent and plan.incumbent.speculative_config,
-        "drafters": [asdict(drafter) for drafter in plan.space.drafters],
+        "drafters": [
+            {**asdict(drafter), "swept": not (why := _why_not_swept(plan, drafter)), "why_not_swept": why}
+            for drafter in plan.space.drafters
+        ],
         "skipped": [asdict(skipped) for skipped in plan.space.skipped],
         "suggestions": plan.space.suggestions,
         "expected_launches": {"low": low, "high": high},
@@ -55,7 +66,10 @@ def plan_as_lines(plan: Plan) -> list[str]:
         f"{low if low == high else f'{low} to {high}'}, with the baseline and one round of confirmation"
     )
     sections = {
-        "Drafters": [_describe(drafter) for drafter in plan.space.drafters] or ["none"],
+        "Drafters": [
+            line for drafter in plan.space.drafters for line in (_describe(drafter), _how(plan, drafter))
+        ]
+        or ["none"],
         "Left out": [
             f"{' '.join(filter(None, [skipped.method, skipped.draft]))}: {skipped.reason}"
             for skipped in plan.space.skipped
@@ -80,6 +94,11 @@ def plan_as_lines(plan: Plan) -> list[str]:
         *(f"Warning: {warning}" for warning in plan.warnings),
         *(f"Note: {note}" for note in plan.notes),
     ]
+
+
+def _how(plan: Plan, drafter: Drafter) -> str:
+    why = _why_not_swept(plan, drafter)
+    return f"  not swept: {why}" if why else "  swept: one launch measures every K"
 
 
 def _describe(drafter: Drafter) -> str:

@@ -53,12 +53,15 @@ class LoadResult(BaseModel):
     disturbance: str | None = None
     #: How often this load was measured again, because something disturbed it.
     retakes: int = 0
+    #: For a swept length: the relative standard error of its step time. Its latencies are then computed from
+    #: steps and not observed, and its longest gap, prefix-cache hits and preemptions are the whole sweep's.
+    step_time_error: float | None = None
 
 
 class TrialResult(BaseModel):
-    """One launch."""
+    """One launch, or one length of a sweep."""
 
-    #: What `spectune export --trial` takes, and the prefix of the log's name.
+    #: What `spectune export --trial` takes. Unless it was swept, the prefix of the log's name.
     number: int
     label: str
     #: The label without K, shared by the trials of one drafter.
@@ -79,7 +82,7 @@ class TrialResult(BaseModel):
     greedy_only: bool = False
     kv_cache_tokens: int | None
     attention_backends: list[str]
-    #: Seconds by phase: launch, warm-up, measure, check, stop.
+    #: Seconds by phase: launch, warm-up, measure, check, stop. A swept length has an equal share.
     seconds: dict[str, float]
     #: Relative to the study's folder.
     log: str
@@ -90,6 +93,22 @@ class TrialResult(BaseModel):
     round: str | None = None
     #: The GPUs that it ran on.
     place: str = ""
+    #: The number of the launch that it was swept in. Null for a launch of its own.
+    sweep: int | None = None
+
+
+class SweepResult(BaseModel):
+    """One launch that took turns through several lengths of a drafter."""
+
+    number: int
+    drafter: str
+    lengths: list[int]
+    #: The trial number of each length. A sweep that failed has only the first.
+    trials: list[int]
+    #: Why it does not count, as a sentence. Then none of its lengths is among the result's trials.
+    set_aside: str | None
+    seconds: dict[str, float]
+    log: str
 
 
 class Prediction(BaseModel):
@@ -157,6 +176,7 @@ class Result(BaseModel):
     unsettled: Unsettled | None = None
     #: The folder, within the study's, of an earlier answer that vllm.yaml and serve.sh still hold.
     kept_export: str | None = None
+    #: Servers, so a sweep counts once.
     launches: int
     #: Null unless the deployment already had a speculative config.
     versus_incumbent: Interval | None
@@ -182,10 +202,12 @@ class Result(BaseModel):
     secret_variables: list[str]
     #: Flags whose secrets a config file would lack. In `server_config`, `${SECRET_...}` stands for each.
     withheld_flags: list[str] = []
-    #: The search's launches.
+    #: The search's static launches, and each length of its sweeps.
     trials: list[TrialResult]
     #: The fresh launches that the speed-up comes from, numbered in one series with `trials`.
     confirmation: list[TrialResult]
+    sweeps: list[SweepResult] = []
+    #: None for a swept drafter, whose lengths were all measured.
     predictions: list[Prediction]
     untried: list[Untried] = []
     spectune_version: str

@@ -13,6 +13,8 @@ from spectune.output import comparison, verdict
 from spectune.output.result import Result, TrialResult
 
 MOST_ROWS = 10
+#: Or one drafter's sweep would fill the table.
+MOST_ROWS_OF_A_SWEEP = 3
 
 
 def print_summary(result: Result, folder: Path, console: Console) -> None:
@@ -54,23 +56,29 @@ def print_summary(result: Result, folder: Path, console: Console) -> None:
 
 def _print_trials(result: Result, console: Console) -> None:
     ranked = verdict.ranked_trials(result)
-    shown = [
-        trial
-        for rank, trial in enumerate(ranked)
-        if rank < MOST_ROWS or trial.number == result.winner or trial.speculative_config is None
-    ]
+    leading = {trial.number for trial in _without_slow_lengths(ranked)[:MOST_ROWS]} | {result.winner}
+    shown = [trial for trial in ranked if trial.number in leading or trial.speculative_config is None]
     if not shown:
         return
     headings = ["Drafter", "K", "Speed-up (95%)", "Trial", "Status"]
     _print_table(console, headings, (_trial_row(result, trial) for trial in shown))
     if len(ranked) > len(shown):
-        console.print(_text(f"{verdict.count(len(ranked) - len(shown), 'slower trial')} in trials.csv."))
+        noun = "other trial" if result.sweeps else "slower trial"
+        console.print(_text(f"{verdict.count(len(ranked) - len(shown), noun)} in trials.csv."))
+
+
+def _without_slow_lengths(ranked: Sequence[TrialResult]) -> list[TrialResult]:
+    swept: dict[str, list[int]] = {}
+    for trial in (trial for trial in ranked if trial.sweep is not None):
+        swept.setdefault(trial.drafter, []).append(trial.number)
+    slow = {number for numbers in swept.values() for number in numbers[MOST_ROWS_OF_A_SWEEP:]}
+    return [trial for trial in ranked if trial.number not in slow]
 
 
 def _trial_row(result: Result, trial: TrialResult) -> list[str]:
     return [
         trial.drafter,
-        str(comparison.length(trial) or "-"),
+        str(verdict.length(trial) or "-"),
         verdict.trial_ratio(trial),
         str(trial.number),
         verdict.standing(result, trial),
@@ -82,9 +90,10 @@ def _print_unusable(result: Result, folder: Path, console: Console) -> None:
     if faults:
         console.print()
     for launches in faults[:MOST_ROWS]:
-        numbers, last = ", ".join(str(launch.number) for launch in launches), launches[-1]
+        numbers, last = verdict.spans(launch.number for launch in launches), launches[-1]
         noun = "Trials" if len(launches) > 1 else "Trial"
-        console.print(_text(f"{noun} {numbers}, {last.label}, {last.status}: {last.reason}"))
+        label = verdict.shared_label(launches)
+        console.print(_text(f"{noun} {numbers}, {label}, {last.status}: {last.reason}"))
         _print_unbroken(console, f"  Log: {folder / last.log}")
     if len(faults) > MOST_ROWS:
         console.print(_text(f"{len(faults) - MOST_ROWS} more were rejected or failed: see the report."))

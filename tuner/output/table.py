@@ -10,6 +10,8 @@ from spectune.output.files import write_atomically
 from spectune.output.result import LoadResult, Result, TrialResult
 
 _PERCENTILES = [f"{name}_p{rank}_ms" for name in ("ttft", "tpot", "e2e") for rank in (50, 95, 99)]
+#: No request of a sweep ran at one length, so these were not observed there.
+_NOT_OF_A_SWEPT_LENGTH = dict.fromkeys([*_PERCENTILES, "longest_gap_ms"])
 COLUMNS = [
     *("trial", "stage", "label", "method", "draft", "num_speculative_tokens", "status", "winner"),
     *("overall_speedup", "load", "speedup", "speedup_low", "speedup_high", "requests"),
@@ -18,11 +20,12 @@ COLUMNS = [
     *("prefix_cache_hit_rate", "preemptions", "overloaded", "client_saturated", "meets_limits"),
     *("output_check", "kv_cache_tokens", "seconds", "cause", "reason", "log"),
     *("round", "place", "step_time_ms", "tokens_per_step", "disturbance", "retakes"),
+    *("sweep", "step_time_error"),
 ]
 
 
 def write_trials_csv(result: Result, folder: Path) -> None:
-    """Write a row for each launch and load. A launch that measured nothing has one row."""
+    """Write a row for each trial and load. A trial that measured nothing has one row."""
     text = io.StringIO()
     writer = csv.DictWriter(text, COLUMNS)
     writer.writeheader()
@@ -30,6 +33,8 @@ def write_trials_csv(result: Result, folder: Path) -> None:
         for trial in trials:
             for figures in [_load_cells(load) for load in trial.loads] or [{}]:
                 row = {"stage": stage, **_trial_cells(result, trial), **figures}
+                if trial.sweep is not None:
+                    row |= _NOT_OF_A_SWEPT_LENGTH
                 writer.writerow({name: _cell(value) for name, value in row.items()})
     write_atomically(folder / "trials.csv", text.getvalue())
 

@@ -1,4 +1,4 @@
-"""One launch as result.json holds it."""
+"""One trial as result.json holds it."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from spectune.core.candidate import BASELINE
 from spectune.core.interval import EVEN, Interval
-from spectune.core.launch import Launch, log_path
+from spectune.core.launch import Launch
 from spectune.core.measurement import Counters
 from spectune.decide.evidence import Evidence
 from spectune.decide.judging import Judged
@@ -40,11 +40,12 @@ def trial_result(plan: Plan, evidence: Evidence, judged: Judged) -> TrialResult:
         kv_cache_tokens=measurement.kv_cache_tokens,
         attention_backends=measurement.attention_backends,
         seconds={phase: round(seconds, 2) for phase, seconds in measurement.seconds.items()},
-        log=log_path(launch.number, candidate),
+        log=launch.log,
         server_config=plan.deployment.server_config(plan.target.name, candidate, greedy_only=greedy_only),
         env=plan.deployment.server_env(candidate),
         round=launch.stage if launch.is_fresh else None,
         place=launch.place,
+        sweep=launch.server.number if launch.server.is_sweep else None,
     )
 
 
@@ -101,4 +102,5 @@ def _load(evidence: Evidence, launch: Launch, level: int) -> LoadResult:
         tokens_per_step=mean_tokens_per_step(run, pooled),
         disturbance=run.disturbance,
         retakes=run.retakes,
+        step_time_error=run.step_error if launch.server.is_sweep else None,
     )

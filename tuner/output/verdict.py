@@ -1,10 +1,12 @@
 """What a result means, in the words that the terminal, the report and the exports share."""
 
 import shlex
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 from spectune.core.interval import Interval
 from spectune.core.outcome import WORTHWHILE_GAIN
-from spectune.output.result import Challenger, Result, TrialResult
+from spectune.output.result import Challenger, Result, SweepResult, TrialResult
 
 GREEDY_ONLY = (
     "For greedy traffic only: this config did not pass the check of sampled output. The export makes "
@@ -14,7 +16,17 @@ SPEED_NAMES = {"throughput": "throughput", "latency": "speed per request", "good
 
 
 def launches(result: Result) -> list[TrialResult]:
+    """Every trial, so a sweep is there once for each of its lengths."""
     return [*result.trials, *result.confirmation]
+
+
+def sweep_of(result: Result, number: int) -> SweepResult | None:
+    """The sweep that a trial's number belongs to, even if the result has no such trial."""
+    return next((sweep for sweep in result.sweeps if number in sweep.trials), None)
+
+
+def length(trial: TrialResult) -> int:
+    return int((trial.speculative_config or {}).get("num_speculative_tokens", 0))
 
 
 def winning_trial(result: Result) -> TrialResult | None:
@@ -35,11 +47,18 @@ def unusable_trials(result: Result) -> list[TrialResult]:
 
 
 def faults(result: Result) -> list[list[TrialResult]]:
-    """The unusable launches, with those of one candidate and reason together."""
+    """The unusable trials, with those of one reason and one candidate or swept drafter together."""
     grouped: dict[tuple[str, str | None], list[TrialResult]] = {}
     for trial in unusable_trials(result):
-        grouped.setdefault((trial.label, trial.reason), []).append(trial)
+        name = trial.label if trial.sweep is None else trial.drafter
+        grouped.setdefault((name, trial.reason), []).append(trial)
     return list(grouped.values())
+
+
+def shared_label(trials: Sequence[TrialResult]) -> str:
+    """Of trials of one candidate or one swept drafter."""
+    last = trials[-1]
+    return last.label if last.sweep is None else at_lengths(last.drafter, map(length, trials))
 
 
 def found_no_better(result: Result) -> bool:
@@ -48,8 +67,10 @@ def found_no_better(result: Result) -> bool:
 
 
 def ranked_trials(result: Result) -> list[TrialResult]:
-    """The search's usable trials, fastest first."""
-    return sorted((trial for trial in result.trials if not is_unusable(trial)), key=speed, reverse=True)
+    """The search's usable trials, fastest first. Of a length that was swept twice, the later one counts."""
+    latest = {trial.label: trial for trial in result.trials}
+    counted = (trial for trial in result.trials if trial.sweep is None or trial is latest[trial.label])
+    return sorted((trial for trial in counted if not is_unusable(trial)), key=speed, reverse=True)
 
 
 def speed(trial: TrialResult) -> float:
@@ -69,7 +90,9 @@ def standing(result: Result, trial: TrialResult) -> str:
         return winner_word(result)
     if result.challenger and trial.number == result.challenger.trial:
         return "challenger"
-    return "over limits" if trial.status == "complete" and trial.meets_limits is False else trial.status
+    if trial.status != "complete":
+        return trial.status
+    return "over limits" if trial.meets_limits is False else "complete" if trial.sweep is None else "swept"
 
 
 def printable(text: str) -> str:
@@ -79,6 +102,19 @@ def printable(text: str) -> str:
 
 def count(number: int, singular: str, plural: str | None = None) -> str:
     return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
+
+
+def spans(numbers: Iterable[int]) -> str:
+    """Such as 1, 2, 4-8."""
+    parts = []
+    for _, members in groupby(enumerate(sorted(set(numbers))), key=lambda pair: pair[1] - pair[0]):
+        run = [str(number) for _, number in members]
+        parts += [f"{run[0]}-{run[-1]}"] if len(run) > 2 else run
+    return ", ".join(parts)
+
+
+def at_lengths(drafter: str, lengths: Iterable[int]) -> str:
+    return f"{drafter} K={text}" if (text := spans(lengths)) else drafter
 
 
 def duration(seconds: float) -> str:
@@ -162,7 +198,13 @@ def side_trial_evidence(result: Result, trial: TrialResult) -> list[str]:
     if result.challenger and result.challenger.label == trial.label:
         sentences.append(f"It {_challenge(result, result.challenger)}.")
     elif trial.speedup:
-        sentences.append(f"{_gain(result, trial.speedup)} in one launch.")
+        where = "one launch" if trial.sweep is None else "a sweep"
+        sentences.append(f"{_gain(result, trial.speedup)} in {where}.")
+    if all(each.sweep is not None for each in launches(result) if each.label == trial.label):
+        sentences.append(
+            f"It was not launched by itself: launch {trial.sweep} took turns through several lengths, "
+            "under a scheduler that this config does not have."
+        )
     if trial.output_check == "unchecked":
         sentences.append("Its output was not checked.")
     if trial.greedy_only:
