@@ -7,9 +7,11 @@
 
 import argparse
 import csv
-import math
 import random
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+from operator import mul
 from pathlib import Path
 
 SHAPES = ("linear", "knee", "power", "stairs", "scaled")
@@ -24,6 +26,7 @@ DRAFTING = {
     "dspark": ((0.1, 0.5), (0.0, 0.03)),
     "ngram": ((0.0, 0.1), (0.0, 0.0)),
 }
+BLOCK_METHODS = ("dflash", "dspark")
 COLUMNS = (
     "target",
     "hardware",
@@ -50,23 +53,53 @@ def verification_cost(rng: random.Random, shape: str, load: str) -> Callable[[in
     }[shape]
 
 
-def drafter_rows(
-    rng: random.Random, method: str, verify: Callable[[int], float], longest: int
-) -> Iterator[tuple[int, float, list[float]]]:
+@dataclass(frozen=True)
+class Drafting:
+    """How well a drafter guesses, and what its steps cost."""
+
+    method: str
+    verify: Callable[[int], float]
+    step_cost: float
+    token_cost: float
+    first: float
+    decay: float = 1.0
+    dilution: float = 0.0
+    drafted: float = 1.0
+
+    @classmethod
+    def draw(cls, rng: random.Random, method: str, verify: Callable[[int], float]) -> "Drafting":
+        step_cost, token_cost = (rng.uniform(*bounds) for bounds in DRAFTING[method])
+        first = rng.uniform(0.35, 0.8) if method == "ngram" else rng.uniform(0.55, 0.95)
+        decay = rng.uniform(0.96, 1.005)
+        dilution = rng.choice([0, rng.uniform(0, 0.4 if method in BLOCK_METHODS else 0.15)])
+        drafted = rng.uniform(0.1, 0.8) if method == "ngram" else 1
+        return cls(method, verify, step_cost, token_cost, first, decay, dilution, drafted)
+
+    def onward(self, length: int) -> list[float]:
+        """The chance of getting past each position, having got to it."""
+        chances = (min(self.first * self.decay**position, 0.98) for position in range(length))
+        return [chance ** (length / 4) ** self.dilution for chance in chances]
+
+    def cost(self, length: int, drafted: float) -> float:
+        """Of a step, where this share of steps have a draft."""
+        return self.step_cost + drafted * (self.verify(length) + self.token_cost * length) + 1 - drafted
+
+
+def draw_space(
+    rng: random.Random, number: int, drafters: int | None = None
+) -> tuple[str, str, list[Drafting]]:
+    """The shape of the cost, the load and the drafters. Any twenty numbers in a row have every pairing."""
+    shape, load = SHAPES[number % len(SHAPES)], list(LOADS)[number % len(LOADS)]
+    verify = verification_cost(rng, shape, load)
+    methods = rng.sample(list(DRAFTING), drafters or rng.randint(1, 5))
+    return shape, load, [Drafting.draw(rng, method, verify) for method in methods]
+
+
+def drafter_rows(drafting: Drafting, longest: int) -> Iterator[tuple[int, float, list[float]]]:
     """Each length with its true speed-up and its acceptance."""
-    step_cost, token_cost = (rng.uniform(*bounds) for bounds in DRAFTING[method])
-    block = method in ("dflash", "dspark")
-    first = rng.uniform(0.35, 0.8) if method == "ngram" else rng.uniform(0.55, 0.95)
-    decay = rng.uniform(0.96, 1.005)
-    dilution = rng.choice([0, rng.uniform(0, 0.4 if block else 0.15)])
-    drafted = rng.uniform(0.1, 0.8) if method == "ngram" else 1
     for length in range(1, longest + 1):
-        onward = [
-            min(first * decay**position, 0.98) ** (length / 4) ** dilution for position in range(length)
-        ]
-        rates = [math.prod(onward[: position + 1]) for position in range(length)]
-        cost = step_cost + drafted * (verify(length) + token_cost * length) + 1 - drafted
-        yield length, (1 + drafted * sum(rates)) / cost, rates
+        rates = list(accumulate(drafting.onward(length), mul))
+        yield length, (1 + drafting.drafted * sum(rates)) / drafting.cost(length, drafting.drafted), rates
 
 
 def write_sweeps(
@@ -77,13 +110,13 @@ def write_sweeps(
         table = csv.writer(file)
         table.writerow(COLUMNS)
         for number in range(sweeps):
-            shape, load = SHAPES[number % len(SHAPES)], list(LOADS)[number % len(LOADS)]
-            verify = verification_cost(rng, shape, load)
+            shape, load, space = draw_space(rng, number, drafters)
             sweep = [shape, "simulated", f"{load}-{number}"]
             table.writerow([*sweep, "none", "", 0, round(1000 * jitter.gauss(1, noise), 1), ""])
-            for method in rng.sample(list(DRAFTING), drafters or rng.randint(1, 5)):
+            for drafting in space:
+                method = drafting.method
                 draft = "" if method in ("mtp", "ngram") else f"simulated/{method}"
-                for length, speedup, rates in drafter_rows(rng, method, verify, longest):
+                for length, speedup, rates in drafter_rows(drafting, longest):
                     speed = round(1000 * speedup * jitter.gauss(1, noise), 1)
                     table.writerow(
                         [*sweep, method, draft, length, speed, " ".join(f"{p:.3f}" for p in rates)]

@@ -16,22 +16,16 @@ import numpy as np
 from spectune.core.candidate import BASELINE, Candidate
 from spectune.core.goal import Goal
 from spectune.core.launch import Launch
-from spectune.core.measurement import Burst, Counters, LoadRun, Measurement, ReplyScore, ReplySteps, Sample
+from spectune.core.measurement import Counters, ReplySteps, Sample
+from spectune.core.sweep import Sweep
 from spectune.decide.evidence import Evidence
 from spectune.decide.question import Question
 from spectune.decide.rounds import prompts_of
 from spectune.decide.situation import Situation
 from spectune.decide.steps import next_step
-from spectune.profiles.profile import Load
-from spectune.stats.acceptance import FEWEST_SHARED
-from spectune.stats.disturbance import settle
-from spectune.stats.stopping import Stop, StopRule, replies_wanted
+from spectune.stats.stopping import StopRule
 from spectune.trial.prompts import split
-
-LOAD = Load(concurrency=1)
-STEP_MS = 10.0
-START_S = 180.0
-_CLEAN_SCORES = [ReplyScore(number, 0, 0.0, 60, 0.01, 0, -3.0, prompt_tokens=100) for number in range(3)]
+from tests.simulated_server import LOAD, START_S, STEP_MS, Server
 
 
 @dataclass(frozen=True)
@@ -91,6 +85,40 @@ def _pools(conversations):
 
 
 @dataclass
+class _Server(Server):
+    rng: random.Random
+    machine: Machine
+    candidate: Candidate
+    #: By conversation: the tokens of its prompt and reply, and the three parts of `Traffic.costs`.
+    tokens: list
+    costs: list
+    slowness: tuple[float, float]
+
+    def untimed(self, number):
+        return ReplySteps(number, 0, self.tokens[number][1] - 1, self.costs[0][number])
+
+    def timed(self, number, due_ms):
+        steps, prefill, decode = (part[number] for part in self.costs)
+        jitter = self.rng.lognormvariate(0, 0.01)
+        ttft_ms, decode_ms = prefill * self.slowness[0] * jitter, decode * self.slowness[1] * jitter
+        gap_ms = 1.5 * decode_ms / steps
+        if self.rng.random() < self.machine.stalls * (ttft_ms + decode_ms) / 60_000:
+            stall_ms = self.rng.uniform(1000, 5000)
+            if self.rng.random() < ttft_ms / (ttft_ms + decode_ms):
+                ttft_ms += stall_ms
+            else:
+                decode_ms, gap_ms = decode_ms + stall_ms, gap_ms + stall_ms
+        sample = Sample(number, 0, due_ms / 1000, ttft_ms, ttft_ms + decode_ms, gap_ms, *self.tokens[number])
+        return sample, self.untimed(number) if self.candidate.drafter else None
+
+    def counters(self, replies):
+        steps, tokens = sum(r.steps for r in replies), sum(r.tokens for r in replies)
+        return Counters(
+            steps, steps * self.candidate.length, tokens - steps, (), tokens + len(replies), len(replies)
+        )
+
+
+@dataclass
 class SimulatedStudy:
     seed: int
     #: The true speed-up of each candidate.
@@ -106,6 +134,17 @@ class SimulatedStudy:
 
     def __post_init__(self):
         self._rng, self._pools = random.Random(self.seed), _pools(self.conversations)
+        self._waves = [(self._rng.uniform(3600, 14400), self._rng.uniform(0, math.tau)) for _ in range(2)]
+        self._gpus = dict(
+            zip("ABCDEFGH", self._rng.sample(self.machine.gpus, len(self.machine.gpus)), strict=False)
+        )
+        drafters, fresh = self._draw_traffic(), len(self._pools.confirmation[0])
+        self.question = Question(
+            drafters, (LOAD,), self.conversations, fresh, self.goal, self.incumbent, "grid"
+        )
+
+    def _draw_traffic(self):
+        """Returns the drafters."""
         lengths = {}
         for candidate in self.speedups:
             lengths.setdefault(candidate.drafter_key, (candidate.drafter, []))[1].append(candidate.length)
@@ -124,19 +163,11 @@ class SimulatedStudy:
                     * _step_price(speedup, Machine(prefill_ms_per_token=self.machine.prefill_ms_per_token))
                 ).tolist(),
             ]
-        self._waves = [(self._rng.uniform(3600, 14400), self._rng.uniform(0, math.tau)) for _ in range(2)]
-        self._gpus = dict(
-            zip("ABCDEFGH", self._rng.sample(self.machine.gpus, len(self.machine.gpus)), strict=False)
-        )
-        drafters = tuple(replace(drafter, lengths=tuple(own)) for drafter, own in lengths.values())
-        fresh = len(self._pools.confirmation[0])
-        self.question = Question(
-            drafters, (LOAD,), self.conversations, fresh, self.goal, self.incumbent, "grid"
-        )
+        return tuple(replace(drafter, lengths=tuple(own)) for drafter, own in lengths.values())
 
     def run(self, seconds=math.inf):
         """One run of the command. Call it again to resume."""
-        first = len(self.launches)
+        first = max((launch.last_number + 1 for launch in self.launches), default=0)
         free, running, numbers, deadline = list(self._gpus), [], itertools.count(first), self.clock + seconds
         self.evidence = Evidence(self.question, tuple(self.launches))
         while True:
@@ -157,6 +188,12 @@ class SimulatedStudy:
             if not step:
                 self.clock, number, request, measurement = heapq.heappop(running)
                 free.insert(0, request.place)
+                if request.lengths:
+                    further = itertools.islice(
+                        numbers, 0 if measurement.failure else len(request.lengths) - 1
+                    )
+                    sweep = measurement.sweep or Sweep(request.lengths)
+                    measurement.sweep = replace(sweep, numbers=(number, *further))
                 self.launches.append(
                     Launch(number, request.stage, request.candidate, measurement, request.place)
                 )
@@ -173,70 +210,23 @@ class SimulatedStudy:
         steps = math.exp(own + machine.drift * swing) * self._gpus[request.place]
         return steps * rng.lognormvariate(0, machine.prefill_noise), steps
 
+    def _start(self, request):
+        candidate, slowness = request.candidate, self._slowness(request)
+        return _Server(self._rng, self.machine, candidate, self._tokens, self._costs[candidate], slowness)
+
     def _measure(self, request):
         pool = (
             prompts_of(request.stage, self._pools.confirmation[0])
             if request.is_fresh
             else self._pools.search[0]
         )
-        effort, slowness, takes = request.effort, self._slowness(request), []
-        rival = effort.rival[0] if effort.rival else None
+        effort = request.effort
         rule = StopRule(
             self.goal,
             effort.precision,
             len(pool),
-            rival=rival,
+            rival=effort.rival[0] if effort.rival else None,
             is_pair=effort.is_pair,
             burst_follows=effort.may_burst,
         )
-        while not takes or (run := settle(takes)) is None:
-            takes.append(self._take(request.candidate, pool, rule, slowness))
-        replies, untimed = [], iter(list(pool)[len(run.samples) :])
-        while effort.may_burst and not run.lost:
-            wanted = replies_wanted([*run.acceptance, *replies], effort.precision)
-            if not (more := [self._steps(request.candidate, n) for n in itertools.islice(untimed, wanted)]):
-                break
-            replies += more
-        replies += run.acceptance[:FEWEST_SHARED] if replies else ()
-        seconds = sum(sample.e2e_ms for take in takes for sample in take.samples) / 1000
-        return Measurement(
-            [run],
-            Burst(tuple(replies)),
-            scores=_CLEAN_SCORES,
-            seconds={"launch": START_S, "measure": seconds, "burst": 0.1 * len(replies)},
-            began_at=self.clock,
-        )
-
-    def _steps(self, candidate, number):
-        return ReplySteps(number, 0, self._tokens[number][1] - 1, self._costs[candidate][0][number])
-
-    def _take(self, candidate, pool, rule, slowness):
-        samples, replies, elapsed_ms, next_look = [], [], 0.0, 1
-        for number in itertools.cycle(pool):
-            samples.append(self._sample(candidate, number, slowness, elapsed_ms))
-            replies += [self._steps(candidate, number)] if candidate.drafter else []
-            elapsed_ms += samples[-1].e2e_ms
-            if len(samples) < next_look:
-                continue
-            next_look = len(samples) + max(1, len(samples) // 16)
-            if stop := rule(LoadRun(LOAD, tuple(samples), acceptance=tuple(replies)), elapsed_ms / 1000):
-                steps, tokens = sum(r.steps for r in replies), sum(s.output_tokens for s in samples)
-                accepted = sum(r.tokens for r in replies) - steps
-                counters = Counters(steps, steps * candidate.length, accepted, (), tokens, len(samples))
-                return LoadRun(
-                    LOAD, tuple(samples), counters, lost=stop is Stop.LOST, acceptance=tuple(replies)
-                )
-        raise AssertionError("the pool is empty")
-
-    def _sample(self, candidate, number, slowness, due_ms):
-        steps, prefill, decode = (part[number] for part in self._costs[candidate])
-        jitter = self._rng.lognormvariate(0, 0.01)
-        ttft_ms, decode_ms = prefill * slowness[0] * jitter, decode * slowness[1] * jitter
-        gap_ms = 1.5 * decode_ms / steps
-        if self._rng.random() < self.machine.stalls * (ttft_ms + decode_ms) / 60_000:
-            stall_ms = self._rng.uniform(1000, 5000)
-            if self._rng.random() < ttft_ms / (ttft_ms + decode_ms):
-                ttft_ms += stall_ms
-            else:
-                decode_ms, gap_ms = decode_ms + stall_ms, gap_ms + stall_ms
-        return Sample(number, 0, due_ms / 1000, ttft_ms, ttft_ms + decode_ms, gap_ms, *self._tokens[number])
+        return replace(self._start(request).measure(pool, rule, effort), began_at=self.clock)

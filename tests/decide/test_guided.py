@@ -9,6 +9,7 @@ from spectune.search_spaces.drafter import Drafter
 LENGTHS = tuple(range(1, 16))
 EAGLE = Drafter("eagle3", "org/eagle", LENGTHS)
 MTP = Drafter("mtp", None, LENGTHS)
+DFLASH = Drafter("dflash", None, LENGTHS)
 VARIANTS = ({"draft_sample_method": "probabilistic"}, {"rejection_sample_method": "block"})
 
 
@@ -100,3 +101,14 @@ def test_looks_between_two_lengths_that_a_cliff_divides(measure, finish):
         return replace(free, score=free.score / (1 + 0.8 * max(candidate.length - 2, 0)))
 
     assert best(finish(Search([MTP]), observe)).candidate.length == 2
+
+
+def test_a_rough_launch_that_was_cut_short_does_not_end_the_search(measure):
+    pruned = measure(Candidate(DFLASH, 8), rate=0.6, slope=1.0, status="pruned", score_error=0.15)
+    assert Search([DFLASH], history=[measure(BASELINE), pruned]).ask().length <= 2
+
+
+def test_looks_beside_the_leader_where_cost_may_jump(measure):
+    short, leader, long = (measure(Candidate(DFLASH, length), slope=0.08) for length in (3, 4, 8))
+    history = [measure(BASELINE), replace(long, score=long.score / 3.5), short, leader]
+    assert Search([DFLASH], history=history).ask() == Candidate(DFLASH, 5)

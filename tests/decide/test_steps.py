@@ -130,12 +130,10 @@ def test_wrong_output_at_one_length_rules_out_the_others(condition):
 
 
 def test_wrong_output_is_remembered_when_the_space_leaves_that_length_out():
-    study = SimulatedStudy(
-        0, {A5: 2.0, A: 2.0}, spoil=when(lambda request: request.candidate == A5, corrupts)
-    )
+    study = SimulatedStudy(0, {A: 2.0, A5: 2.0}, spoil=when(lambda request: request.candidate == A, corrupts))
     study.run()
-    narrowed = (replace(A.drafter, lengths=(3,)),)
-    study.question = replace(study.question, drafters=narrowed, allows=lambda c: c != A5)
+    narrowed = (replace(A.drafter, lengths=(5,)),)
+    study.question = replace(study.question, drafters=narrowed, allows=lambda c: c != A)
     assert (study.run().candidate, len(study.launches)) == (BASELINE, 2)
 
 

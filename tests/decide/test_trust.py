@@ -19,7 +19,9 @@ from benchmarks.trust import Cell, misses, run_cell
     ids=str,
 )
 def test_conclusions_are_true_and_are_reached(cell):
-    assert misses(run_cell(cell, range(20_000, 20_040))) == []
+    # With noisy prefills intervals hold least often, and 40 studies cannot tell that from too rarely.
+    studies = 80 if cell.condition == "prefill" else 40
+    assert misses(run_cell(cell, range(20_000, 20_000 + studies))) == []
 
 
 def test_the_benchmark_fails_a_product_that_assumes_away_its_noise(monkeypatch):

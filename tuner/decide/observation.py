@@ -20,6 +20,12 @@ class Observation:
     #: Share of decode steps that had a draft.
     drafted_share: float = 1.0
     cause: Cause | None = None
+    #: Whether it is one length of a sweep.
+    is_swept: bool = False
+
+    @property
+    def tokens_per_step(self) -> float:
+        return 1 + self.drafted_share * sum(self.acceptance)
 
     @property
     def blame(self) -> Blame | None:

@@ -44,4 +44,5 @@ def observe(evidence: Evidence, judged: Judged, level: int | None = None) -> Obs
         score_error=speedup.error,
         acceptance=acceptance_per_position(counters),
         drafted_share=drafted_share(counters) if counters.drafts else 1.0,
+        is_swept=judged.launch.server.is_sweep,
     )

@@ -18,6 +18,7 @@ from spectune.core.interval import Interval
 from spectune.decide import priors
 from spectune.decide.observation import Observation
 from spectune.decide.priors import Array, Style
+from spectune.decide.swept_costs import SweptCosts, with_jumps
 from spectune.search_spaces.drafter import Drafter
 
 DRAWS = 2000
@@ -31,6 +32,8 @@ MOST_CLIFF = 0.2  # at a length that was not launched, where cost climbs steeply
 LEAST_ERROR = 0.005
 #: The choice of prompts moves tokens per step and the score together, so little of it reaches their ratio.
 COST_SHARE_OF_ERROR = 0.3
+#: A sweep weighs the target curves as this many launches. At its full weight only one curve would be left.
+SWEEP_WEIGHT = 3
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,12 @@ def draw_log_speedups(
     for observation in observations:
         if observation.measured and observation.candidate.drafter:
             launches[observation.candidate.drafter.key].append(observation)
-    fits = [_fit(priors.style_of(d), d.lengths, tuple(launches[d.key]), baseline_score) for d in drafters]
+    swept = {d.key: own for d in drafters if (own := _swept_costs(d, launches[d.key], baseline_score))}
+    shown = {d.key: () if d.key in swept else tuple(swept.values()) for d in drafters}
+    fits = [
+        _fit(priors.style_of(d), d.lengths, tuple(launches[d.key]), baseline_score, shown[d.key])
+        for d in drafters
+    ]
     grades = np.arange(priors.TARGET_CURVES) * len(GRADE_ODDS) // priors.TARGET_CURVES
     evidence = sum((fit.log_evidence for fit in fits), np.log(GRADE_ODDS)[grades])
 
@@ -92,6 +100,12 @@ def draw_log_speedups(
     return draws
 
 
+def _swept_costs(drafter: Drafter, launches: list[Observation], baseline_score: float) -> SweptCosts | None:
+    by_length = {o.candidate.length: o for o in launches if o.is_swept and o.acceptance}
+    trials = tuple(by_length[length] for length in sorted(by_length))
+    return SweptCosts(priors.style_of(drafter), trials, baseline_score) if trials else None
+
+
 def _cliffs(fit: _Fit, speeds: Array, measured: list[int]) -> Array:
     """Further doubt where cost climbs steeply: the whole climb may come at any one length."""
     if len(fit.lengths) < 2:
@@ -103,7 +117,11 @@ def _cliffs(fit: _Fit, speeds: Array, measured: list[int]) -> Array:
 # A launch changes the fit of one drafter only. Each fit holds about a megabyte.
 @lru_cache(maxsize=128)
 def _fit(
-    style: Style, legal: tuple[int, ...], launches: tuple[Observation, ...], baseline_score: float
+    style: Style,
+    legal: tuple[int, ...],
+    launches: tuple[Observation, ...],
+    baseline_score: float,
+    sweeps: tuple[SweptCosts, ...],
 ) -> _Fit:
     lengths = sorted({*legal, *(o.candidate.length for o in launches)})
     grid, count = np.array(lengths, dtype=float), len(lengths)
@@ -111,9 +129,8 @@ def _fit(
     longest = max(with_rates, key=lambda o: (len(o.acceptance), -o.score_error), default=None)
     tokens = priors.log_tokens_per_step(style, grid, longest)
     mean_tokens = tokens.mean(axis=0)
-    costs = priors.log_step_costs(
-        style, tuple(lengths), median([o.drafted_share for o in with_rates] or [1.0])
-    )
+    share = median([o.drafted_share for o in with_rates] or [1.0])
+    costs = with_jumps(priors.log_step_costs(style, tuple(lengths), share), lengths, share, sweeps)
     # A stack of small products stays on one thread. BLAS threads are many times slower on a busy machine.
     costs = costs.reshape(len(GRADE_ODDS), -1, 8 * priors.DRAFTER_CURVES, count)
 
@@ -138,10 +155,11 @@ def _fit(
     misfit = np.einsum("gsdr,gsdr->gsd", surprise @ precision[:, None], surprise)
     misfit -= np.linalg.slogdet(precision)[1][:, None, None]
     log_likelihood = -0.5 * misfit.reshape(priors.TARGET_CURVES, -1)
+    weight = SWEEP_WEIGHT / max(sum(o.is_swept for o in launches), SWEEP_WEIGHT)
     return _Fit(
         lengths,
         mean_tokens,
-        log_evidence=logsumexp(log_likelihood, axis=1),
+        log_evidence=weight * logsumexp(log_likelihood, axis=1),
         cumulative_odds=np.cumsum(softmax(log_likelihood, axis=1), axis=1),
         means=(mean_tokens - costs + surprise @ gain[:, None]).reshape(priors.TARGET_CURVES, -1, count),
         covariance_factors=np.asarray(np.linalg.cholesky(speed @ prior @ speed.T - link @ gain), float),
@@ -158,7 +176,7 @@ def _readings(
         tokens, cost = state[lengths.index(launch.candidate.length) :: len(lengths)]
         speed = log_speedup(launch, baseline_score)
         if launch.acceptance:
-            log_tokens = float(np.log1p(launch.drafted_share * sum(launch.acceptance)))
+            log_tokens = float(np.log(launch.tokens_per_step))
             rows += [tokens, cost]
             values += [log_tokens, log_tokens - speed]
             errors += [launch.score_error, COST_SHARE_OF_ERROR * launch.score_error]
