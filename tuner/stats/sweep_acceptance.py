@@ -22,11 +22,11 @@ Array = NDArray[np.float64]
 #: The shortest streak of each band.
 _BANDS = np.array([0, 1, 2, 3, 4, 6, 9, 14, 24])
 #: A factor leans on the one before it, as if that had given this many misses.
-_PRIOR_MISSES = 1.0
+_BAND_PRIOR, _POSITION_PRIOR = 1.0, 15.0
 #: Where a band and a position have this many misses, their own rate counts as much as the two factors.
-_OWN_MISSES = 20.0
+_OWN_MISSES = 60.0
 #: How far that power is expected to be from 0.
-_PRIOR_POWER = 0.07
+_PRIOR_POWER = 0.04
 _ROUNDS = 8
 
 
@@ -133,16 +133,18 @@ def _chances_to_miss(verified: Array, missed: Array) -> Array:
     in_bands, at_positions = missed.sum(axis=2), missed.sum(axis=1)
     by_position = np.ones_like(at_positions)
     for _ in range(_ROUNDS):
-        by_band = _factors(in_bands, np.einsum("sbp,sp->sb", verified, by_position), overall)
-        by_position = _factors(at_positions, np.einsum("sbp,sb->sp", verified, by_band), overall**0)
+        by_band = _factors(in_bands, np.einsum("sbp,sp->sb", verified, by_position), overall, _BAND_PRIOR)
+        by_position = _factors(
+            at_positions, np.einsum("sbp,sb->sp", verified, by_band), overall**0, _POSITION_PRIOR
+        )
     expected = np.clip(by_band[:, :, None] * by_position[:, None], 1e-4, 1)
     return np.asarray((missed + _OWN_MISSES) / (verified + _OWN_MISSES / expected))
 
 
-def _factors(missed: Array, chances: Array, first_guess: Array) -> Array:
+def _factors(missed: Array, chances: Array, first_guess: Array, prior: float) -> Array:
     factors = [first_guess]
     for own_missed, own_chances in zip(missed.T, chances.T, strict=True):
-        factors.append((own_missed + _PRIOR_MISSES) / (own_chances + _PRIOR_MISSES / factors[-1]))
+        factors.append((own_missed + prior) / (own_chances + prior / factors[-1]))
     return np.transpose(factors[1:])
 
 
