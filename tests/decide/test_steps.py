@@ -116,9 +116,10 @@ def test_close_drafters_meet_and_the_truly_faster_one_wins():
     assert study.evidence.pairs(A, B)
 
 
-def test_lengths_of_one_drafter_do_not_meet():
-    study = SimulatedStudy(0, {A: 2.0, A5: 1.98})
-    assert (study.run().outcome, len(fresh(study))) == ("gain", 2)
+@pytest.mark.parametrize(("other", "launches"), [(1.98, 3), (1.7, 2)])
+def test_two_lengths_of_one_drafter_meet_once_if_they_are_close(other, launches):
+    study = SimulatedStudy(0, {A: 2.0, A5: other})
+    assert (study.run().outcome, len(fresh(study))) == ("gain", launches)
 
 
 @pytest.mark.parametrize("condition", [afresh(A6), lambda request: request.candidate == A5])

@@ -135,7 +135,11 @@ class Evidence:
     @cached_property
     def led_by(self) -> dict[Candidate, Candidate]:
         """For a length that was only swept: its drafter's best swept length, unless it is that one."""
-        swept = sorted(filter(self.is_swept, self.usable), key=self._search_logs.__getitem__)
+        # A later sweep has measured the best of an earlier one again, on a server of another pace.
+        swept = sorted(
+            filter(self.is_swept, self.usable),
+            key=lambda c: (self.search[c].launch.server.number, self._search_logs[c]),
+        )
         best = {candidate.drafter_key: candidate for candidate in swept}
         return {c: best[c.drafter_key] for c in swept if c != best[c.drafter_key] and not self.fresh(c)}
 
@@ -226,7 +230,7 @@ class Evidence:
         logs |= fitted(logs, [(*two, each.log_value) for two in met for each in self.gains(self.pairs(*two))])
         # One server ran them all, so its luck was theirs too.
         searched = self._search_logs
-        logs |= {c: logs[best] + searched[c] - searched[best] for c, best in self.led_by.items()}
+        logs |= {c: logs[best] + min(searched[c] - searched[best], -1e-9) for c, best in self.led_by.items()}
         goal = self.question.goal
         return {c: math.exp(log) * limit_factor(self._all_runs[c], goal) for c, log in logs.items()}
 

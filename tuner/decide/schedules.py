@@ -49,21 +49,21 @@ def propose_schedule(evidence: Evidence) -> Candidate | None:
     last = next(judged for judged in reversed(usable) if judged.candidate.drafter_key == drafter.key)
     batch_sizes = [requests_in_flight(run) for run in last.runs]
     if last.launch.server.is_sweep:
-        crashed = [c.length for c in failed if c.drafter_key == drafter.key]
-        batch_sizes, lengths = _from_step_times(reading_of(last.launch.server), crashed)
+        sound = [0, *(k for k in drafter.lengths if Candidate(drafter, k) not in failed)]
+        batch_sizes, lengths = _from_step_times(reading_of(last.launch.server), sound)
     ranges = batch_ranges(batch_sizes, lengths)
     if len(ranges) < 2:
         return None
     schedule = Candidate(drafter.with_options({SCHEDULE_KEY: ranges}), max(length for *_, length in ranges))
-    return None if schedule in evidence.search else schedule
+    return None if schedule in evidence.search or not question.allows(schedule) else schedule
 
 
-def _from_step_times(reading: SweepReading, crashed: Sequence[int]) -> tuple[list[float], list[int]]:
+def _from_step_times(reading: SweepReading, allowed: Sequence[int]) -> tuple[list[float], list[int]]:
     """Each batch size that was timed, and its length. The length changes only where that pays."""
     lengths: list[int] = []
     races = list(reading.by_batch_size.values())
     while races:
-        sound = [length for length in races[0].order if length not in crashed] or [0]
+        sound = [length for length in races[0].order if length in allowed] or [0]
         reach = {k: len(list(takewhile(partial(Race.would_do, length=k), races))) for k in sound}
         best = max(sound, key=reach.__getitem__)
         lengths += [best] * max(reach[best], 1)

@@ -6,8 +6,8 @@ import numpy as np
 
 from spectune.core.candidate import BASELINE, Candidate
 
-#: A figure from the search counts as if it had twice the error of a pair's, since luck chose the nominees.
-_SEARCH_WEIGHT = 0.5
+#: A figure from the search counts for a little less than a pair's, since luck chose the nominees.
+_SEARCH_WEIGHT = 0.9
 
 
 def fitted(

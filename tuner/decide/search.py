@@ -16,7 +16,7 @@ from spectune.decide.samplers import propose
 from spectune.decide.schedules import propose_schedule
 from spectune.decide.search_state import SearchState
 from spectune.decide.situation import LaunchRequest, Situation
-from spectune.decide.sweep_choice import longer_sweep, sweep_in_place_of, to_check_alone, with_swept_lengths
+from spectune.decide.sweep_choice import further_sweep, sweep_in_place_of, to_check_alone, with_swept_lengths
 
 _FAILURES_ALIKE = 3
 _NUMBER = re.compile(r"0x[\da-f]+|\d+")
@@ -37,8 +37,8 @@ def search_state(evidence: Evidence, in_flight: tuple[LaunchRequest, ...] = ()) 
 def next_proposal(evidence: Evidence, situation: Situation) -> tuple[Candidate, tuple[int, ...]] | None:
     """A candidate and, if its launch is to be a sweep, the lengths."""
     state = search_state(evidence, situation.in_flight)
-    if longer := longer_sweep(evidence, state):
-        drafter, lengths = longer
+    if further := further_sweep(evidence, state):
+        drafter, lengths = further
         return Candidate(drafter, lengths[-1]), lengths
     if candidate := propose(state, evidence.question.sampler):
         lengths = sweep_in_place_of(candidate, evidence, state)

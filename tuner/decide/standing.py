@@ -131,6 +131,25 @@ class Standing:
 
     def _close_rival(self, lead: Candidate) -> Candidate | None:
         scores = self.evidence.scores
+        # A small lead needs all of the run's pairs for itself.
+        if not self.contest(lead).is_won and scores[lead] <= _CLOSE * scores[self.evidence.current]:
+            return None
+        return self._close_drafter(lead) or self._close_length(lead)
+
+    def _close_length(self, lead: Candidate) -> Candidate | None:
+        """Lengths that were launched one by one may stand in the order of their luck. The best two meet."""
+        evidence, scores = self.evidence, self.evidence.scores
+        rival = next((c for c in self.challengers if c != lead and c.drafter_key == lead.drafter_key), None)
+        if rival is None or evidence.is_swept(rival) or evidence.search[rival].status == "pruned":
+            return None
+        is_close = scores[rival] > max(scores[lead] / WORTHWHILE_GAIN, scores[evidence.current])
+        has_met = any(
+            evidence.pairs(lead, c) for c in evidence.usable if c != lead and c.family == lead.family
+        )
+        return rival if is_close and not has_met and not self.setback(rival) else None
+
+    def _close_drafter(self, lead: Candidate) -> Candidate | None:
+        scores = self.evidence.scores
         rival = next((c for c in self.challengers if _are_different_drafters(c, lead)), None)
         if rival is None or self.setback(rival) or self.contest(rival).is_ruled_out:
             return None

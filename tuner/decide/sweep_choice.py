@@ -7,6 +7,7 @@ from spectune.core.candidate import BASELINE, Candidate
 from spectune.core.causes import Blame
 from spectune.decide.evidence import Evidence
 from spectune.decide.search_state import SearchState
+from spectune.decide.sweeps import reading_of
 from spectune.search_spaces.drafter import Drafter
 
 #: Lengths and drafters within this factor of the best may still win.
@@ -40,11 +41,12 @@ def to_check_alone(evidence: Evidence) -> list[Candidate]:
 
 
 def _may_sweep(evidence: Evidence, drafter: Drafter) -> bool:
-    aside = {launch.candidate.drafter_key for launch in evidence.sweeps_set_aside}
+    aside = {launch.candidate.drafter_key: launch.measurement.blame for launch in evidence.sweeps_set_aside}
+    at_fault = {key for key, blame in aside.items() if blame is not Blame.ACCIDENT}
     static = [c for c in evidence.search if c != evidence.question.incumbent and not evidence.is_swept(c)]
     # Where a drafter works alone and not in a sweep, the other drafters' sweeps would fare no better.
-    sweeps_fail = any(c.drafter_key in aside and c in evidence.usable for c in static)
-    was_tried = drafter.key in aside | {c.drafter_key for c in static}
+    sweeps_fail = any(c.drafter_key in at_fault and c in evidence.usable for c in static)
+    was_tried = drafter.key in {*aside, *(c.drafter_key for c in static)}
     return evidence.question.may_sweep(drafter) and not sweeps_fail and not was_tried
 
 
@@ -52,6 +54,10 @@ def _with_contenders(evidence: Evidence, drafter: Drafter, new: Sequence[int]) -
     """The best of an earlier sweep run again, since two launches never run alike."""
     speedups, incumbent = _swept_speedups(evidence, drafter), evidence.question.incumbent
     near = [length for length, speedup in speedups.items() if _NEAR * speedup >= max(speedups.values())]
+    if speedups:
+        # A schedule is built from the last sweep alone.
+        launch = evidence.search[Candidate(drafter, max(speedups))].launch
+        near += {race.leader for race in reading_of(launch.server).by_batch_size.values()} & speedups.keys()
     is_incumbents = incumbent and incumbent.drafter_key == drafter.key and incumbent in evidence.usable
     return tuple(sorted({*new, *near, *([incumbent.length] if incumbent and is_incumbents else [])}))
 
@@ -65,7 +71,15 @@ def sweep_in_place_of(candidate: Candidate, evidence: Evidence, state: SearchSta
     return lengths if len(prospect.open) > 1 or _swept_speedups(evidence, prospect.drafter) else ()
 
 
-def longer_sweep(evidence: Evidence, state: SearchState) -> tuple[Drafter, tuple[int, ...]] | None:
+def further_sweep(evidence: Evidence, state: SearchState) -> tuple[Drafter, tuple[int, ...]] | None:
+    """Of a drafter that has been measured: as the incumbent, in a narrower space, or at too short lengths."""
+    for prospect in (each for each in state.prospects if each.measured and each.open and not each.in_flight):
+        if lengths := sweep_in_place_of(prospect.open[0], evidence, state):
+            return prospect.drafter, lengths
+    return _longer_sweep(evidence, state)
+
+
+def _longer_sweep(evidence: Evidence, state: SearchState) -> tuple[Drafter, tuple[int, ...]] | None:
     """Up to twice the longest length, for a drafter near the lead whose speed still rises there."""
     if not all(prospect.measured for prospect in state.prospects):
         return None
@@ -75,6 +89,7 @@ def longer_sweep(evidence: Evidence, state: SearchState) -> tuple[Drafter, tuple
             continue
         *_, before, _, longest = sorted(speedups)
         longer = [length for length in drafter.spare_lengths if longest < length <= 2 * longest]
+        longer = [length for length in longer if state.is_new(Candidate(drafter, length))]
         is_rising = speedups[longest] > speedups[before] * _RISE ** (longest - before)
         is_near = _NEAR * speedups[longest] > max(evidence.scores.values())
         has_faults = any(each.candidate.drafter_key == drafter.key for each in evidence.faults)

@@ -83,5 +83,7 @@ def _losers(launches: Sequence[Launch], result: Result) -> set[str]:
 
 
 def _failed(launches: Sequence[Launch]) -> set[str]:
-    failures = {launch.candidate.key: launch.measurement.failure for launch in launches}
+    failures = {
+        launch.candidate.key: launch.measurement.failure for launch in launches if not launch.is_sweep
+    }
     return {key for key, failure in failures.items() if failure and failure.blame.is_candidates}

@@ -5,6 +5,7 @@ from dataclasses import replace
 from spectune.decide.evidence import Evidence
 from spectune.decide.rounds import prompts_of
 from spectune.decide.situation import LaunchRequest
+from spectune.engine.caches import SINGLE_USE
 from spectune.engine.config_file import render_config
 from spectune.engine.server import ServerSpec
 from spectune.engine.sweep_channel import SCHEDULER_SETTING
@@ -34,7 +35,7 @@ def trial_spec(plan: Plan, evidence: Evidence, request: LaunchRequest, seconds_l
         command=(),
         config_yaml=render_config(config),
         env=deployment.trial_env(candidate),
-        cache_key=("sweep:" if sweep else "") + candidate.key if candidate.drafter else None,
+        cache_key=(SINGLE_USE if sweep else "") + candidate.key if candidate.drafter else None,
         needs_api_key="VLLM_API_KEY" in deployment.secret_variables,
         secrets=deployment.secret_values,
     )

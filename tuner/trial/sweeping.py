@@ -80,7 +80,9 @@ class Sweeping:
                 return None
             reading = SweepReading(self._with_load(run))
             self.channel.run_at(open_lengths(reading.races[-1]))
-            return stop_of_sweep(reading, run, static, elapsed_s, patience_s)
+            # There is no burst where vLLM does not count each reply's drafts.
+            rule = replace(static, burst_follows=static.burst_follows and bool(run.acceptance))
+            return stop_of_sweep(reading, run, rule, elapsed_s, patience_s)
 
         return look
 
