@@ -91,7 +91,7 @@ class SweepServer(StaticServer):
     def take(self, pool, rule):
         self._sweeping.prepare()
         self._sweeping.begin()
-        return super().take(pool, self._sweeping.rule(rule, PATIENCE_S))
+        return super().take(pool, self._sweeping.rule(replace(rule, patience_s=PATIENCE_S)))
 
     def burst(self, pool, run, effort):
         self._sweeping.keep(run)

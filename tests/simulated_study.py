@@ -228,5 +228,7 @@ class SimulatedStudy:
             rival=effort.rival[0] if effort.rival else None,
             is_pair=effort.is_pair,
             burst_follows=effort.may_burst,
+            rough_precision=effort.rough_precision,
+            patience_s=START_S / 2,
         )
         return replace(self._start(request).measure(pool, rule, effort), began_at=self.clock)

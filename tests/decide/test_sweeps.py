@@ -77,9 +77,28 @@ def test_each_drafter_is_swept_once_and_the_best_length_is_confirmed_by_itself()
 
 
 def test_no_gain_waits_for_a_static_launch_to_bear_the_sweep_out():
-    study = study_of(drafting("mtp", free=0, jump=3))
+    # The block drafter's pairs give the noise, with which the sweep alone could rule its drafter out.
+    even = Drafting("dflash", lambda k: 1 + 0.15 * k, 0.0, 0.0, first=0.15)
+    study = study_of(drafting("mtp", free=0, jump=3), even, longest=2)
     assert study.run().outcome == "no_gain"
-    assert any(candidate.drafter for candidate in fresh(study))
+    assert {candidate.drafter.method for candidate in fresh(study) if candidate.drafter} == {"dflash", "mtp"}
+
+
+def test_a_sweep_that_is_set_aside_with_no_time_left_settles_nothing():
+    study = study_of(MTP)
+    study.run()
+    study.question = replace(study.question, may_sweep=lambda _: False)
+    assert study.run(seconds=1).outcome == "inconclusive"
+
+
+def test_lengths_that_a_wider_space_adds_are_swept():
+    study = study_of(MTP)
+    wide = study.question
+    study.question = replace(wide, drafters=(replace(wide.drafters[0], lengths=(1, 2, 3)),))
+    study.run()
+    study.question = wide
+    assert study.run().candidate == at(3)
+    assert {3, 4, 5} <= set(searched(study)[1][1])
 
 
 @pytest.mark.parametrize("factor", [0.5, 3.0])
@@ -164,3 +183,6 @@ def test_a_schedule_changes_its_length_where_step_times_between_the_loads_do(bes
     schedule = propose_schedule(Evidence(question, tuple(map(replace, launches))))
     ranges = [[1, last_batch_size, 4], [last_batch_size + 1, 4096, 2]]
     assert schedule.speculative_config[SCHEDULE_KEY] == ranges
+    narrow = (replace(question.drafters[0], lengths=(1, 2, 3)),)
+    question = replace(question, drafters=narrow, allows=lambda candidate: candidate.length <= 3)
+    assert propose_schedule(Evidence(question, tuple(map(replace, launches)))).length == 3

@@ -1,4 +1,4 @@
-"""Every length in one launch, on both of vLLM's model runners, and on a vLLM that has lost the hook."""
+"""Every length in one launch, on real vLLM, and on one that has lost the hook."""
 
 import pytest
 
@@ -19,13 +19,10 @@ def arguments(version):
     return ["--vllm", BUILDS[version], "--model", TARGET, *traffic, "--", *SERVER_ARGS]
 
 
-@pytest.mark.parametrize(
-    ("version", "drafter"), [("0.32.0", {"method": "ngram"}), ("0.36.0", {"draft": str(DRAFTS / "eagle3")})]
-)
-def test_one_launch_measures_every_length(version, drafter, tmp_path):
+def test_one_launch_measures_every_length_on_runner_v2(tmp_path):
     study = real_study(tmp_path)
-    study.set_space({**drafter, "lengths": [1, 2, 4]})
-    result = study.search(*arguments(version))
+    study.set_space({"draft": str(DRAFTS / "eagle3"), "lengths": [1, 2, 4]})
+    result = study.search(*arguments("0.36.0"))
     _, *swept = result.trials
     assert result.launches == 2
     assert [trial.speculative_config["num_speculative_tokens"] for trial in swept] == [1, 2, 4]
@@ -35,7 +32,7 @@ def test_one_launch_measures_every_length(version, drafter, tmp_path):
     assert one <= 2 < four
 
 
-def test_without_its_hook_the_search_goes_on_with_static_launches(tmp_path):
+def test_without_its_hook_static_launches_give_the_answer(tmp_path):
     plugin = tmp_path / "plugin/no_hook-0.dist-info"
     plugin.mkdir(parents=True)
     (plugin / "METADATA").write_text("Name: no-hook\nVersion: 0\n")
@@ -43,10 +40,10 @@ def test_without_its_hook_the_search_goes_on_with_static_launches(tmp_path):
     (plugin.parent / "no_hook.py").write_text(NO_HOOK)
     study = real_study(tmp_path)
     study.env["PYTHONPATH"] = str(plugin.parent)
-    study.set_space({"method": "ngram", "lengths": [3, 6]})
-    result = study.search(*arguments("0.32.0"))
-    assert len(result.trials) > 1
-    assert result.launches == len(result.trials) + 1
+    study.set_space({"method": "ngram", "lengths": [1, 6]})
+    result = study.optimize(*arguments("0.32.0"))
+    assert (result.outcome, study.exported["speculative-config"]["method"]) == ("gain", "ngram")
+    assert result.launches == len(result.trials) + len(result.confirmation) + 1
     assert {(trial.sweep, trial.cause, trial.output_check) for trial in result.trials} == {
         (None, None, "passed")
     }

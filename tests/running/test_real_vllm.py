@@ -37,11 +37,14 @@ def test_a_build_that_corrupts_sampling_exports_no_speculation_even_for_greedy_t
     assert "--greedy-only" in ngram.reason
 
 
-def test_sampled_traffic_passes_on_the_mended_build(tmp_path):
+def test_sampled_traffic_passes_in_a_sweep_on_the_mended_build(tmp_path):
     study, arguments = ngram_study(BUILDS["0.32.0"], tmp_path, temperature=0.8)
+    study.set_space({"method": "ngram", "lengths": [1, 3]})
     result = study.search(*arguments)
     assert {(trial.output_check, trial.cause) for trial in result.trials} == {("passed", None)}
-    _, ngram = result.trials
+    _, short, ngram = result.trials
+    assert (result.launches, short.sweep, ngram.sweep) == (2, 1, 1)
+    assert short.loads[0].tokens_per_step < ngram.loads[0].tokens_per_step
     assert ngram.acceptance.mean_accepted_length > 1.2
     assert ngram.acceptance.drafted_share < 0.9
     assert ngram.kv_cache_tokens > 2048

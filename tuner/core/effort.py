@@ -11,7 +11,7 @@ ROUGH_PRECISION = 0.05
 class Effort:
     #: The relative standard error to measure to.
     precision: float = 0.03
-    #: What will do for tokens per step, where `precision` would take long beside the launch itself.
+    #: What will do where `precision` would take long beside the launch itself.
     rough_precision: float = ROUGH_PRECISION
     #: The launch to beat or, in a pair, the one that went first: a run for each load.
     rival: tuple[LoadRun, ...] = ()

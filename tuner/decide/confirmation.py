@@ -90,7 +90,8 @@ def _request(
     needed = max(abs(math.log(best / second)) / 6, _FINEST_PRECISION)
     effort = Effort(
         min(needed, Effort().precision),
-        min(needed, Effort().rough_precision),
+        # Each further launch adds its prompts to those of the earlier ones.
+        min(needed * math.sqrt(1 + len(evidence.fresh(candidate))), Effort().rough_precision),
         rival=tuple(first.measurement.runs) if first else (),
         is_pair=True,
         may_burst=question.pools_acceptance(candidate),

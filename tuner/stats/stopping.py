@@ -49,6 +49,9 @@ class StopRule:
     is_pair: bool = False
     #: Whether a burst follows, which leaves only the prefill and the step time to this load.
     burst_follows: bool = False
+    #: The error that will do after so many seconds.
+    rough_precision: float = 0.0
+    patience_s: float = math.inf
 
     def __call__(self, run: LoadRun, elapsed_s: float) -> Stop | None:
         """Judge the requests sent first, all finished, so that short replies are not favoured."""
@@ -71,7 +74,9 @@ class StopRule:
             return None
         if count >= self.distinct_requests:
             return Stop.ENOUGH
-        return Stop.ENOUGH if sum(steps_of(run)) >= _USUAL_STEPS and self._is_precise(steady) else None
+        precision = max(self.precision, self.rough_precision * (elapsed_s >= self.patience_s))
+        is_enough = sum(steps_of(run)) >= _USUAL_STEPS and self._is_precise(steady, precision)
+        return Stop.ENOUGH if is_enough else None
 
     def _has_lost(self, run: LoadRun, rival: LoadRun) -> bool:
         best_case = gain([shared_with(run, rival)], [shared_with(rival, run)], self.goal).interval(0.95).high
@@ -79,16 +84,16 @@ class StopRule:
         to_beat = good_share(rival, self.goal) if self.goal.objective == "goodput" else 1.0
         return best_case < LOSING_RATIO * to_beat
 
-    def _is_precise(self, run: LoadRun) -> bool:
+    def _is_precise(self, run: LoadRun, precision: float) -> bool:
         by_goodput = self.goal.objective == "goodput" and copes([run], self.goal)
         if by_goodput and within_limits([run], self.goal).error > self.precision:
             return False
         own = tokens_per_step(run.acceptance) if self.burst_follows else None
         known = {run.load: Estimate(own.log_value, {})} if own else None
-        if speed([run], self.goal, known).error <= self.precision:
+        if speed([run], self.goal, known).error <= precision:
             return True
         # What both sides share, such as a long prompt's prefill, leaves their ratio alone.
-        return self.rival is not None and gain([run], [self.rival], self.goal, known).error <= self.precision
+        return self.rival is not None and gain([run], [self.rival], self.goal, known).error <= precision
 
     def _usual_requests(self, run: LoadRun) -> int:
         for_limits = map(requests_to_judge, self.goal.limits)

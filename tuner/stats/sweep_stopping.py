@@ -5,7 +5,7 @@ from spectune.core.measurement import LoadRun
 from spectune.stats.stopping import Stop, StopRule
 from spectune.stats.swept import Race, SweepReading
 
-#: Two step times are compared to this, where that takes no longer than the launch did.
+#: Two step times are compared to this, where that takes little time beside the launch.
 _FINEST_ERROR = 0.005
 
 
@@ -26,11 +26,9 @@ def is_timed_enough(race: Race, *, may_refine: bool) -> bool:
     return not may_refine or all(share * race.timing_error(length) <= _FINEST_ERROR for length in rivals)
 
 
-def stop_of_sweep(
-    reading: SweepReading, run: LoadRun, rule: StopRule, elapsed_s: float, patience_s: float
-) -> Stop | None:
+def stop_of_sweep(reading: SweepReading, run: LoadRun, rule: StopRule, elapsed_s: float) -> Stop | None:
     """For the last load of `reading`. Its best length is held to the rule that a static launch has."""
     race = reading.races[-1]
     stop = rule(reading.run_at(race.leader, len(reading.races) - 1, run), elapsed_s)
-    may_refine = stop is Stop.ENOUGH and elapsed_s < patience_s
+    may_refine = stop is Stop.ENOUGH and elapsed_s < rule.patience_s
     return stop if elapsed_s >= rule.seconds or is_timed_enough(race, may_refine=may_refine) else None

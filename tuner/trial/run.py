@@ -251,7 +251,7 @@ class _Trial:
                 spec.loads[level],
                 warm_up,
                 pool,
-                sweeping.rule(rule, self._patience_s) if sweeping else rule,
+                sweeping.rule(rule) if sweeping else rule,
                 spec.stall_timeout_s,
                 on_warm,
                 most_requests=math.inf if spec.may_replay else rule.distinct_requests,
@@ -289,6 +289,8 @@ class _Trial:
             rival=effort.rival[level] if effort.rival else None,
             is_pair=effort.is_pair,
             burst_follows=spec.may_burst,
+            rough_precision=effort.rough_precision,
+            patience_s=self._patience_s,
         )
 
     async def _burst(self, server: Server, client: Client, pools: list[Pool]) -> None:

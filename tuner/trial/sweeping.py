@@ -74,7 +74,7 @@ class Sweeping:
         load = SweptLoad(run.load.concurrency or 0, self.channel.slices, tuple(replies))
         return replace(self.sweep, loads=(*self.sweep.loads, load))
 
-    def rule(self, static: StopRule, patience_s: float) -> Rule:
+    def rule(self, static: StopRule) -> Rule:
         def look(run: LoadRun, elapsed_s: float) -> Stop | None:
             if not self._is_time_to_look(run, elapsed_s >= static.seconds):
                 return None
@@ -82,7 +82,7 @@ class Sweeping:
             self.channel.run_at(open_lengths(reading.races[-1]))
             # There is no burst where vLLM does not count each reply's drafts.
             rule = replace(static, burst_follows=static.burst_follows and bool(run.acceptance))
-            return stop_of_sweep(reading, run, rule, elapsed_s, patience_s)
+            return stop_of_sweep(reading, run, rule, elapsed_s)
 
         return look
 
