@@ -104,6 +104,7 @@ def test_static_launches_take_over_from_a_sweep_that_fails_or_misleads(study, tr
     assert sorted([*launched, *(k for each in result.untried for k in each.lengths)]) == lengths
 
 
+@pytest.mark.services
 @pytest.mark.parametrize(("arguments", "tried"), [([], 1), (["--no-sweep"], 0)], ids=["no hook", "no sweep"])
 def test_without_a_sweep_each_length_is_launched_by_itself(study, arguments, tried):
     study.set_space({"method": "ngram", "lengths": [1, 8]})

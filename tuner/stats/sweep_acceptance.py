@@ -3,7 +3,7 @@
 Every verified token counts, whatever the length of its step. Its chance to be missed is one factor for its
 position in the draft, times one for the streak of accepted tokens before it. Without the second, short
 lengths would be underrated: easy text comes in runs, and they start more of their steps inside one. A third
-factor, a power of the length, takes up what still differs between lengths.
+factor, a power of the length on the odds of a miss, takes up what still differs between lengths.
 """
 
 from collections import Counter
@@ -26,7 +26,7 @@ _BAND_PRIOR, _POSITION_PRIOR = 1.0, 15.0
 #: Where a band and a position have this many misses, their own rate counts as much as the two factors.
 _OWN_MISSES = 60.0
 #: How far that power is expected to be from 0.
-_PRIOR_POWER = 0.04
+_PRIOR_POWER = 0.05
 _ROUNDS = 8
 
 
@@ -65,7 +65,8 @@ def at_lengths(replies: Sequence[ReplyDrafts], lengths: Sequence[int]) -> dict[i
 
     found = {}
     for length in lengths:
-        going_on = np.maximum(1 - to_miss[..., :length] * max(length, 1) ** power, 0)
+        chances = to_miss[..., :length]
+        going_on = np.maximum(1 - chances * max(length, 1) ** (power * (1 - chances)), 0)
         visits, passed = _mean_reply(going_on, reply_tokens)
         totals = count * visits.sum(axis=1)
         steps = np.clip((totals[0] - totals[1:]) / weights, tokens / (length + 1), tokens)
@@ -103,10 +104,10 @@ def _counts(replies: Sequence[ReplyDrafts], longest: int) -> tuple[Array, Array,
     shape = len(replies), len(_BANDS), longest
     cell = np.ravel_multi_index((reply[step], _band(streak[step] + position), position), shape)
     is_missed = position == accepted[step]
-    power = _power_of_length(cell % (len(_BANDS) * longest), np.log(length[step]), is_missed)
+    power, usual = _power_of_length(cell % (len(_BANDS) * longest), np.log(length[step]), is_missed)
     verified, missed = (
         np.bincount(cell, each, np.prod(shape)).reshape(shape).astype(float)
-        for each in (length[step] ** power, is_missed)
+        for each in (length[step] ** (power * (1 - usual)), is_missed)
     )
     return (
         verified,
@@ -116,15 +117,14 @@ def _counts(replies: Sequence[ReplyDrafts], longest: int) -> tuple[Array, Array,
     )
 
 
-def _power_of_length(cell: np.ndarray, log_length: Array, is_missed: np.ndarray) -> float:
-    """From tokens that are alike in band and position, and differ in the length of their step."""
+def _power_of_length(cell: np.ndarray, log_length: Array, is_missed: np.ndarray) -> tuple[float, Array]:
+    """From tokens that are alike in band and position. With it, the share of each one's like that missed."""
 
     def mean_of_alike(values: np.ndarray) -> Array:
         return np.asarray(np.bincount(cell, values)[cell] / np.bincount(cell)[cell])
 
     apart, usual = log_length - mean_of_alike(log_length), mean_of_alike(is_missed)
-    odds = usual / np.maximum(1 - usual, 0.05)
-    return float((apart * is_missed) @ (1 + odds) / (apart**2 @ odds + _PRIOR_POWER**-2))
+    return float(apart @ is_missed / (apart**2 @ (usual * (1 - usual)) + _PRIOR_POWER**-2)), usual
 
 
 def _chances_to_miss(verified: Array, missed: Array) -> Array:
