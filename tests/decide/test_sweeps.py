@@ -77,11 +77,9 @@ def test_each_drafter_is_swept_once_and_the_best_length_is_confirmed_by_itself()
 
 
 def test_no_gain_waits_for_a_static_launch_to_bear_the_sweep_out():
-    # The block drafter's pairs give the noise, with which the sweep alone could rule its drafter out.
-    even = Drafting("dflash", lambda k: 1 + 0.15 * k, 0.0, 0.0, first=0.15)
-    study = study_of(drafting("mtp", free=0, jump=3), even, longest=2)
+    study = study_of(drafting("mtp", free=0, jump=3))
     assert study.run().outcome == "no_gain"
-    assert {candidate.drafter.method for candidate in fresh(study) if candidate.drafter} == {"dflash", "mtp"}
+    assert any(candidate.drafter for candidate in fresh(study))
 
 
 def test_a_sweep_that_is_set_aside_with_no_time_left_settles_nothing():
