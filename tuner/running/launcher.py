@@ -133,7 +133,9 @@ class Launcher:
         for _, trial, _ in self._running.values():
             trial.abandon()
         for _, _, follower in self._running.values():
-            follower.join()
+            # An interrupt can come before it has started.
+            if follower.is_alive():
+                follower.join()
         self._running.clear()
         while not self._finished.empty():
             launch = self._finished.get()
