@@ -154,3 +154,14 @@ def test_a_check_of_aiters_is_the_cause_only_if_a_process_ends_after_it():
     lines = [*LOADING, AITER_CHECK, "[aiter] another worker goes on"]
     assert not read(lines).seems_dead
     assert read([*lines, *died(-6)]).cause("crash_at_start").detail == AITER_CHECK
+
+
+def test_a_warning_that_the_file_limit_could_not_be_raised_is_no_shortage():
+    log = CrashLog()
+    log.read(
+        "(APIServer pid=7) WARNING 01-04 19:05:37 [system_utils.py:255] Found ulimit of 20000 and failed to "
+        "increase it. This can cause errors like `OSError: [Errno 24] Too many open files`.\n"
+    )
+    assert log.shortage is None
+    log.read("OSError: [Errno 24] Too many open files\n")
+    assert log.shortage

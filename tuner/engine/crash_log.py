@@ -97,7 +97,8 @@ class CrashLog:
             )
         if line.text.startswith("socket.accept() out of system resource"):
             self.refused_connections = shortage_in(line.text)
-        if not self._is_serving and line.level != "I" and not line.text.startswith("    "):
+        # vLLM warns of what a limit could cause wherever it cannot raise it.
+        if not self._is_serving and line.level != "I" and not line.text.startswith(("    ", "Found ulimit")):
             self.shortage = self.shortage or shortage_in(line.text)
         if line.level in ("", "E", "C"):
             self._read_error_output(line)
