@@ -32,7 +32,7 @@ def test_one_launch_measures_every_length_on_runner_v2(tmp_path):
     assert one <= 2 < four
 
 
-def test_without_its_hook_static_launches_give_the_answer(tmp_path):
+def test_without_its_hook_the_search_goes_on_with_static_launches(tmp_path):
     plugin = tmp_path / "plugin/no_hook-0.dist-info"
     plugin.mkdir(parents=True)
     (plugin / "METADATA").write_text("Name: no-hook\nVersion: 0\n")
@@ -41,9 +41,8 @@ def test_without_its_hook_static_launches_give_the_answer(tmp_path):
     study = real_study(tmp_path)
     study.env["PYTHONPATH"] = str(plugin.parent)
     study.set_space({"method": "ngram", "lengths": [1, 6]})
-    result = study.optimize(*arguments("0.32.0"))
-    assert (result.outcome, study.exported["speculative-config"]["method"]) == ("gain", "ngram")
-    assert result.launches == len(result.trials) + len(result.confirmation) + 1
+    result = study.search(*arguments("0.32.0"))
+    assert result.launches - 1 == len(result.trials) > 1
     assert {(trial.sweep, trial.cause, trial.output_check) for trial in result.trials} == {
         (None, None, "passed")
     }
