@@ -55,13 +55,13 @@ def is_sweep(request):
     return bool(request.lengths)
 
 
-def slowed_sweep(factor):
+def slowed_sweep(factor, which=is_sweep):
     def slow(measurement):
         [load] = measurement.sweep.loads
         load = replace(load, slices=tuple(replace(each, ms=factor * each.ms) for each in load.slices))
         return replace(slowed(factor)(measurement), sweep=replace(measurement.sweep, loads=(load,)))
 
-    return when(is_sweep, slow)
+    return when(which, slow)
 
 
 def test_each_drafter_is_swept_once_and_the_best_length_is_confirmed_by_itself():
@@ -103,9 +103,18 @@ def test_lengths_that_a_wider_space_adds_are_swept():
 def test_a_sweep_that_static_launches_contradict_is_set_aside(factor):
     study = study_of(MTP, spoil=slowed_sweep(factor))
     assert study.run().candidate == at(3)
-    [reason] = study.evidence.sweeps_set_aside.values()
-    assert "times as long" in reason
+    assert ["times as long" in each.reason for each in study.evidence.sweeps_set_aside.values()] == [True] * 2
     assert not any(map(study.evidence.is_swept, study.evidence.search))
+
+
+def test_a_sweep_that_met_a_slow_spell_is_made_again_in_place_of_static_launches():
+    def is_first_sweep(request):
+        return is_sweep(request) and not any(each.is_sweep for each in study.launches)
+
+    study = study_of(MTP, spoil=slowed_sweep(1.3, is_first_sweep))
+    answer = study.run()
+    assert (answer.candidate, answer.outcome, len(study.evidence.sweeps_set_aside)) == (at(3), "gain", 1)
+    assert searched(study) == [("mtp", LENGTHS)] * 2
 
 
 def test_a_failed_sweep_holds_nothing_against_the_drafter_and_ends_sweeping():

@@ -77,28 +77,29 @@ def test_one_launch_measures_every_length_and_static_launches_give_the_answer(st
 
 @pytest.mark.services
 @pytest.mark.parametrize(
-    ("trouble", "reason"),
+    ("trouble", "reason", "tries"),
     [
-        ({"fault": "no_sweep_hook"}, "dynamic_sd_lookup"),
-        ({"fault": "ignores_sweep_hook"}, "did not change K"),
-        ({"sweep_slowdown": 0.4}, "those of static launches"),
+        ({"fault": "no_sweep_hook"}, "dynamic_sd_lookup", 1),
+        ({"fault": "ignores_sweep_hook"}, "did not change K", 1),
+        ({"sweep_slowdown": 0.4}, "those of static launches", 2),
     ],
     ids=["no hook", "ignored hook", "misleading times"],
 )
-def test_static_launches_take_over_from_a_sweep_that_fails_or_misleads(study, trouble, reason):
+def test_static_launches_take_over_from_a_sweep_that_fails_or_misleads(study, trouble, reason, tries):
     lengths = [1, 2, 3, 4, 6, 8]
     study.set_space({"draft": study.draft("good"), "lengths": lengths})
     study.set_scenario(replace(GOOD, **trouble), step_ms=3)
     done = study.run()
     result = study.result
 
-    assert (result.outcome, len(sweeps(study)), result.launches) == ("gain", 1, len(study.launches))
+    assert (result.outcome, len(sweeps(study)), result.launches) == ("gain", tries, len(study.launches))
     assert regret(study, lengths) < 0.05
     assert {(trial.sweep, trial.cause) for trial in launches(result)} == {(None, None)}
-    [sweep], [note] = result.sweeps, [note for note in result.notes if "set aside" in note]
-    assert all(words in note for words in (reason, "static launches took over", sweep.log))
-    [said] = (line for line in done.stderr.splitlines() if "set aside. " in line)
-    assert all(words in said for words in (reason, str(study.out / sweep.log)))
+    notes = [note for note in result.notes if "set aside" in note]
+    lines = [line for line in done.stderr.splitlines() if "set aside. " in line]
+    for sweep, note, said in zip(result.sweeps, notes, lines, strict=True):
+        assert all(words in note for words in (reason, "static launches took over", sweep.log))
+        assert all(words in said for words in (reason, str(study.out / sweep.log)))
     assert "FAIL" not in {trial.state.name for trial in optuna_study(study).trials}
     launched = [length(trial) for trial in result.trials[1:]]
     assert sorted([*launched, *(k for each in result.untried for k in each.lengths)]) == lengths

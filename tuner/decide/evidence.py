@@ -62,8 +62,8 @@ class Evidence:
         return judged
 
     @cached_property
-    def sweeps_set_aside(self) -> dict[Launch, str]:
-        """With the reason. Nothing in them is held against their drafters."""
+    def sweeps_set_aside(self) -> dict[Launch, sweeps.SetAside]:
+        """Nothing in them is held against their drafters."""
         return sweeps.set_aside(self.judged_servers, self.question)
 
     @cached_property

@@ -40,13 +40,20 @@ def to_check_alone(evidence: Evidence) -> list[Candidate]:
     return [each for each in spoiled if evidence.question.allows(each) and not evidence.fault_of(each)]
 
 
+def _has_used_its_sweeps(evidence: Evidence, drafter: Drafter) -> bool:
+    """One more sweep costs less than static launches do, where the first may only have been unlucky."""
+    aside = evidence.sweeps_set_aside
+    own = [why for launch, why in aside.items() if launch.candidate.drafter_key == drafter.key]
+    return len(own) > 1 or any(not why.may_be_chance for why in own)
+
+
 def _may_sweep(evidence: Evidence, drafter: Drafter) -> bool:
     aside = {launch.candidate.drafter_key: launch.measurement.blame for launch in evidence.sweeps_set_aside}
     at_fault = {key for key, blame in aside.items() if blame is not Blame.ACCIDENT}
     static = [c for c in evidence.search if c != evidence.question.incumbent and not evidence.is_swept(c)]
     # Where a drafter works alone and not in a sweep, the other drafters' sweeps would fare no better.
     sweeps_fail = any(c.drafter_key in at_fault and c in evidence.usable for c in static)
-    was_tried = drafter.key in {*aside, *(c.drafter_key for c in static)}
+    was_tried = _has_used_its_sweeps(evidence, drafter) or any(c.drafter_key == drafter.key for c in static)
     return evidence.question.may_sweep(drafter) and not sweeps_fail and not was_tried
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from statistics import fmean
+from typing import NamedTuple
 
 from spectune.core.candidate import BASELINE, Candidate
 from spectune.core.causes import CAUSES, Cause
@@ -20,6 +21,13 @@ from spectune.stats.swept import SweepReading
 #: A difference in pace that would not be worth a search by static launches.
 _HARMLESS = 0.05
 _LEVEL = 0.95
+
+
+class SetAside(NamedTuple):
+    #: A sentence.
+    reason: str
+    #: Only its pace was off, as it also is when the machine has a slow spell.
+    may_be_chance: bool = False
 
 
 @lru_cache(maxsize=256)
@@ -50,8 +58,8 @@ def as_trials(judged: Judged, question: Question) -> Iterator[Judged]:
     return (replace(judged, launch=each) for each in lengths)
 
 
-def set_aside(judged: Sequence[Judged], question: Question) -> dict[Launch, str]:
-    """The sweeps that do not count, each with a sentence that says why. `judged` has one for each server."""
+def set_aside(judged: Sequence[Judged], question: Question) -> dict[Launch, SetAside]:
+    """The sweeps that do not count. `judged` has one for each server."""
     static = [each for each in judged if not each.launch.is_sweep]
     repeats = defaultdict(list)
     for each in static:
@@ -63,18 +71,19 @@ def set_aside(judged: Sequence[Judged], question: Question) -> dict[Launch, str]
         for each in static
         if not each.launch.is_fresh and each.candidate != question.incumbent
     }
-    reasons = {}
+    found = {}
     for each in (each for each in judged if each.launch.is_sweep):
-        reason = _in_words(each.fault) if each.fault else _lost_graphs(each.launch, repeats[BASELINE])
-        reason = reason or _disagreement(each.launch, repeats)
+        flaw = _in_words(each.fault) if each.fault else _lost_graphs(each.launch, repeats[BASELINE])
         drafter = each.candidate.drafter
-        if not reason and not (drafter and question.may_sweep(drafter)):
-            reason = "This run does not sweep that drafter."
-        if not reason and each.candidate.drafter_key in searched:
-            reason = "The search has launched that drafter one K at a time since."
-        if reason:
-            reasons[each.launch] = reason
-    return reasons
+        if flaw:
+            found[each.launch] = SetAside(flaw)
+        elif disagreement := _disagreement(each.launch, repeats):
+            found[each.launch] = SetAside(disagreement, may_be_chance=True)
+        elif not (drafter and question.may_sweep(drafter)):
+            found[each.launch] = SetAside("This run does not sweep that drafter.")
+        elif each.candidate.drafter_key in searched:
+            found[each.launch] = SetAside("The search has launched that drafter one K at a time since.")
+    return found
 
 
 def _in_words(fault: Failure) -> str:

@@ -53,7 +53,7 @@ def _outcome(launch: Launch, evidence: Evidence, plan: Plan, best: str) -> str:
 
 
 def _set_aside(sweep: Launch, evidence: Evidence, plan: Plan) -> str:
-    return f"set aside. {evidence.sweeps_set_aside[sweep]} Log: {plan.options.folder / sweep.log}"
+    return f"set aside. {evidence.sweeps_set_aside[sweep].reason} Log: {plan.options.folder / sweep.log}"
 
 
 def _by_length(swept: Sequence[Candidate], evidence: Evidence) -> str:

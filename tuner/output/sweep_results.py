@@ -15,12 +15,13 @@ def sweep_results(evidence: Evidence) -> Iterator[SweepResult]:
         if sweep is None or candidate.drafter is None:
             continue
         if any(evidence.question.allows(replace(candidate, length=length)) for length in sweep.lengths):
+            aside = evidence.sweeps_set_aside.get(launch)
             yield SweepResult(
                 number=launch.number,
                 drafter=candidate.drafter.label,
                 lengths=list(sweep.lengths),
                 trials=list(sweep.numbers),
-                set_aside=evidence.sweeps_set_aside.get(launch),
+                set_aside=aside.reason if aside else None,
                 seconds={phase: round(seconds, 2) for phase, seconds in launch.measurement.seconds.items()},
                 log=launch.log,
             )
