@@ -157,5 +157,7 @@ def test_the_scratch_folder_of_a_killed_trial_is_removed_and_no_other(study, mon
         assert len(list(temporary.iterdir())) == 2
     psutil.Process(study.launches[0]["pid"]).parent().kill()
     list(events)
+    (users := temporary / "spectune-scratch-1").mkdir()
+    (users / "vllm.yaml").touch()
     with scratch_folder() as scratch:
-        assert list(temporary.iterdir()) == [scratch]
+        assert set(temporary.iterdir()) == {scratch, users}

@@ -8,9 +8,9 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from spectune.engine.server import CONFIG_NAME
-
 _PREFIX = "spectune-scratch-"
+#: Made once the folder is locked. A folder of the user's with the same kind of name lacks it.
+_MARK = ".scratch"
 
 
 @contextlib.contextmanager
@@ -18,13 +18,13 @@ def scratch_folder() -> Iterator[Path]:
     for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
         with contextlib.suppress(OSError), _opened(folder) as descriptor:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            # This fails in a folder so new that it has no lock yet.
-            if os.stat(CONFIG_NAME, dir_fd=descriptor, follow_symlinks=False).st_uid == os.getuid():
+            if os.stat(_MARK, dir_fd=descriptor, follow_symlinks=False).st_uid == os.getuid():
                 shutil.rmtree(folder)
     with tempfile.TemporaryDirectory(prefix=_PREFIX) as name, _opened(Path(name)) as descriptor:
         # Where locks are not supported, no other trial can get one and remove the folder either.
         with contextlib.suppress(OSError):
             fcntl.flock(descriptor, fcntl.LOCK_SH)
+        Path(name, _MARK).touch()
         yield Path(name)
 
 
