@@ -11,7 +11,7 @@ from spectune.decide.evidence import Evidence
 from spectune.decide.schedules import propose_schedule
 from spectune.profiles.profile import Load
 from spectune.search_spaces.drafter import SCHEDULE_KEY, Drafter
-from tests.decide.test_steps import corrupts, fails, fresh, slowed, when
+from tests.decide.test_steps import corrupts, fails, fresh, slowed, when, with_runs
 from tests.simulated_space import SimulatedSpace
 from tests.simulated_study import Machine
 
@@ -82,11 +82,32 @@ def test_no_gain_waits_for_a_static_launch_to_bear_the_sweep_out():
     assert any(candidate.drafter for candidate in fresh(study))
 
 
-def test_a_sweep_that_is_set_aside_with_no_time_left_settles_nothing():
-    study = study_of(MTP)
+@pytest.mark.parametrize("incumbent", [None, at(3)])
+def test_a_sweep_that_is_set_aside_with_no_time_left_settles_nothing(incumbent):
+    study = study_of(MTP, incumbent=incumbent)
     study.run()
     study.question = replace(study.question, may_sweep=lambda _: False)
     assert study.run(seconds=1).outcome == "inconclusive"
+
+
+def test_a_disturbed_launch_does_not_bear_a_sweep_out():
+    study = study_of(MTP)
+    study.run()
+    assert study.evidence.sweeps_are_borne_out
+    stall = with_runs(disturbance="a stream stalled")
+    disturbed = (
+        replace(each, measurement=stall(each.measurement)) if each.is_fresh else each
+        for each in study.launches
+    )
+    assert not Evidence(study.question, tuple(disturbed)).sweeps_are_borne_out
+
+
+def test_a_sweep_still_counts_once_its_answer_is_the_incumbent():
+    study = study_of(MTP, incumbent=at(1))
+    assert study.run().candidate == at(3)
+    study.question = replace(study.question, incumbent=at(3))
+    assert (study.run().candidate, study.evidence.sweeps_set_aside) == (at(3), {})
+    assert searched(study) == [("mtp", 1), ("mtp", LENGTHS), ("mtp", 3)]
 
 
 def test_lengths_that_a_wider_space_adds_are_swept():
@@ -115,6 +136,16 @@ def test_a_sweep_that_met_a_slow_spell_is_made_again_in_place_of_static_launches
     answer = study.run()
     assert (answer.candidate, answer.outcome, len(study.evidence.sweeps_set_aside)) == (at(3), "gain", 1)
     assert searched(study) == [("mtp", LENGTHS)] * 2
+
+
+def test_one_slow_spell_over_a_sweep_and_its_longer_one_leaves_a_second_try():
+    def is_early_sweep(request):
+        return is_sweep(request) and sum(each.is_sweep for each in study.launches) < 2
+
+    space = drafting("mtp", first=0.9, free=5, jump=2)
+    study = study_of(space, spare_lengths=tuple(range(6, 11)), spoil=slowed_sweep(1.3, is_early_sweep))
+    assert (study.run().candidate, len(study.evidence.sweeps_set_aside)) == (at(5), 2)
+    assert all(isinstance(lengths, tuple) for _, lengths in searched(study))
 
 
 def test_a_failed_sweep_holds_nothing_against_the_drafter_and_ends_sweeping():

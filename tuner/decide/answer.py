@@ -48,7 +48,7 @@ def _unsettled(standing: Standing, cut_short: str | None) -> tuple[str, str] | N
         if cut_short or len(evidence.search) == 1:
             return "No speculative config was measured.", "Run the same command again to go on."
         return "Every speculative config failed.", "Mend the cause, then run the command with --retry-failed."
-    searched = {candidate.drafter_key for candidate in evidence.search}
+    searched = {each.drafter_key for each in evidence.search.keys() - {evidence.question.incumbent}}
     if cut_short and any(each.candidate.drafter_key not in searched for each in evidence.sweeps_set_aside):
         return "A sweep was set aside, and the search stopped before it could make up for that.", _AGAIN
     if not evidence.is_checked(evidence.current):

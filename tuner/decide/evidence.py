@@ -128,9 +128,11 @@ class Evidence:
 
     @cached_property
     def sweeps_are_borne_out(self) -> bool:
-        """Whether a drafter whose sweep still counts has had a static launch to hold it to."""
-        swept = {c.drafter_key for c in self.usable if self.is_swept(c)}
-        return any(c.drafter_key in swept and (self.fresh(c) or not self.is_swept(c)) for c in self.usable)
+        """Whether a length of a sweep that still counts has had a static launch to hold it to."""
+        servers = {each.launch.server for own in self.usable.values() for each in own}
+        swept = {length.candidate for each in servers if each.is_sweep for length in sweeps.lengths_of(each)}
+        steady = (each for each in servers if not each.is_sweep and not each.measurement.disturbance)
+        return any(each.candidate in swept for each in steady)
 
     @cached_property
     def led_by(self) -> dict[Candidate, Candidate]:

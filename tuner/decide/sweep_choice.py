@@ -43,8 +43,9 @@ def to_check_alone(evidence: Evidence) -> list[Candidate]:
 def _has_used_its_sweeps(evidence: Evidence, drafter: Drafter) -> bool:
     """One more sweep costs less than static launches do, where the first may only have been unlucky."""
     aside = evidence.sweeps_set_aside
-    own = [why for launch, why in aside.items() if launch.candidate.drafter_key == drafter.key]
-    return len(own) > 1 or any(not why.may_be_chance for why in own)
+    own = [launch for launch in aside if launch.candidate.drafter_key == drafter.key]
+    was_made_again = len({launch.candidate.length for launch in own}) < len(own)
+    return was_made_again or any(not aside[launch].may_be_chance for launch in own)
 
 
 def _may_sweep(evidence: Evidence, drafter: Drafter) -> bool:

@@ -66,8 +66,8 @@ def set_aside(judged: Sequence[Judged], question: Question) -> dict[Launch, SetA
         if each.usable and not each.launch.measurement.disturbance:
             repeats[each.candidate].append(each.launch)
     # Once the search has fallen back it stays so, whatever later launches say of the noise.
-    searched = {
-        each.candidate.drafter_key
+    last_searched = {
+        each.candidate.drafter_key: each.launch.number
         for each in static
         if not each.launch.is_fresh and each.candidate != question.incumbent
     }
@@ -81,7 +81,7 @@ def set_aside(judged: Sequence[Judged], question: Question) -> dict[Launch, SetA
             found[each.launch] = SetAside(disagreement, may_be_chance=True)
         elif not (drafter and question.may_sweep(drafter)):
             found[each.launch] = SetAside("This run does not sweep that drafter.")
-        elif each.candidate.drafter_key in searched:
+        elif last_searched.get(each.candidate.drafter_key, -1) > each.launch.number:
             found[each.launch] = SetAside("The search has launched that drafter one K at a time since.")
     return found
 
