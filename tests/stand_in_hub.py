@@ -56,7 +56,6 @@ class StandInHub:
             "HF_ENDPOINT": self.url,
             "HF_HUB_CACHE": str(self.cache),
             "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1",
-            "HF_HUB_ETAG_TIMEOUT": str(constants.DEFAULT_ETAG_TIMEOUT),
         }
 
     def patch(self, monkeypatch):
@@ -68,8 +67,6 @@ class StandInHub:
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(self.cache))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
-        # A timeout that is set for a slow mirror can be too large for the client's wait on a socket.
-        monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", constants.DEFAULT_ETAG_TIMEOUT)
         assert hf_hub_url("a/b", "c").startswith(self.url), "downloads would go to the real Hub"
 
     def add(self, name, config, files=None, **details):
