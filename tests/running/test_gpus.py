@@ -27,6 +27,7 @@ def test_trials_run_side_by_side_on_free_groups_and_a_pair_shares_its_gpus(study
     assert (result.confirmed, result.machine.platform, result.machine.gpus_per_server) == (True, "rocm", 2)
 
 
+@pytest.mark.services
 def test_a_slower_gpu_does_not_hide_a_gain(study):
     study.env["PATH"] = Machine([FakeGpu()] * 2).install(study.root / "bin")
     study.set_scenario(

@@ -27,6 +27,7 @@ def execute(study, statement):
         database.execute(statement)
 
 
+@pytest.mark.services
 def test_a_study_outlasts_a_full_disk_a_failing_database_and_a_closed_pipe(study):
     arguments = ("--profile", study.write_prompts({"prompt": f"Question {n}?"} for n in range(5)))
     study.set_scenario(Behaviour("ngram", fault="disk_full"), reply_tokens=8)

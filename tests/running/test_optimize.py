@@ -65,6 +65,7 @@ def test_the_fastest_config_is_found_confirmed_and_exported(study):
     assert len(study.launches) == result.launches
 
 
+@pytest.mark.services
 def test_an_inconclusive_run_leaves_a_confirmed_export_in_place(study):
     study.set_scenario(Behaviour("ngram", **FAST))
     result = study.optimize()
@@ -92,6 +93,7 @@ def test_the_baseline_can_win_through_the_python_api(study, monkeypatch):
     assert study.exported == {"model": str(study.model)}
 
 
+@pytest.mark.services
 def test_a_drafter_that_corrupts_sampling_is_exported_only_on_the_users_word(study):
     draft = study.draft("draft")
     study.set_space({"method": "ngram", "lengths": [3]}, {"draft": draft, "lengths": [3]})
@@ -133,6 +135,7 @@ def test_a_winner_that_fails_confirmation_is_never_exported(study):
 
 
 @pytest.mark.parametrize(("incumbent_length", "decision"), [(1, "change"), (6, "keep")])
+@pytest.mark.services
 def test_the_incumbent_is_kept_or_changed(study, incumbent_length, decision):
     study.set_scenario(Behaviour("ngram", **FAST), step_ms=5)
     incumbent = {"method": "ngram", "num_speculative_tokens": incumbent_length}
@@ -143,6 +146,7 @@ def test_the_incumbent_is_kept_or_changed(study, incumbent_length, decision):
     assert "speculative-config" not in study.launches[0]["config"]
 
 
+@pytest.mark.services
 def test_a_schedule_wins_where_short_drafts_are_best_at_high_load(study):
     study.set_space({"method": "draft_model", "draft": study.draft("good"), "lengths": [1, 7]})
     study.set_scenario(Behaviour("draft_model", acceptance=0.8, draft_cost=0), token_cost=0.05, step_ms=8)

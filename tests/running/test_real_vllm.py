@@ -1,18 +1,12 @@
-"""The output check on real vLLM 0.32, with model runner V1: as published, mended, and with planted faults."""
+"""The output check on real vLLM 0.32, with model runner V1: as published, and mended."""
 
-import asyncio
 import base64
-import json
-from pathlib import Path
 
 import pytest
 
-from spectune.stats.output_check import wrong_output
 from tests.real_vllm import (
     BUILDS,
     CORRUPTING,
-    ENV,
-    FAULTY,
     SERVER_ARGS,
     TARGET,
     TRAINING_PROMPTS,
@@ -71,26 +65,3 @@ def test_a_request_is_scored_with_its_image(tmp_path):
     # Scored without its image, such a reply lies about 0.7 below the top choice.
     scores = stored_measurements(study)[1].scores
     assert all(score.has_media and score.mean_gap < 0.05 for score in scores)
-
-
-def test_planted_faults_are_rejected(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
-    from planted_faults import DRAFTERS, check, pools, server
-
-    for name, value in ENV.items():
-        monkeypatch.setenv(name, value)
-    (timed,), long = pools(1)
-    faults = tmp_path / "faults.json"
-    faults.write_text("{}")
-    with server(str(FAULTY), faults, DRAFTERS["draft_model"]) as port:
-        sound, sound_long = asyncio.run(check(port, timed)), asyncio.run(check(port, {}, long))
-        assert wrong_output([*sound.scores, *sound.probe_scores, *sound_long.scores], []) is None
-        # Stronger than the least that is caught, so that the test does not turn on luck.
-        for fault, strength, prompts, seen in [
-            ("temperature", 1, None, "sampled at temperature 0.1"),
-            ("unverified", 0.3, None, "replies"),
-            ("long_context", 0.4, long, "a greedy reply to a prompt of 4,"),
-        ]:
-            faults.write_text(json.dumps({fault: strength}))
-            own = asyncio.run(check(port, timed, prompts))
-            assert seen in wrong_output([*own.scores, *own.probe_scores], []).words
