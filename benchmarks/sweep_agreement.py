@@ -15,6 +15,7 @@ import math
 import os
 import tempfile
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -38,6 +39,7 @@ from spectune.stats.noise import noise_of_repeats
 from spectune.stats.speed import step_time_ms
 from spectune.stats.swept import SweepReading
 from spectune.trial.isolated import TrialProcess
+from spectune.trial.prompts import Pool
 from tests.real_vllm import BUILDS, DRAFTS, ENV, SERVER_ARGS, TARGET, TRAINING_PROMPTS
 
 _OLD, _NEW = {"vllm": BUILDS["0.32.0"]}, {"vllm": BUILDS["0.36.0"], "profile": TRAINING_PROMPTS}
@@ -83,12 +85,18 @@ def compare(swept: list[Measurement], static: list[Measurement], step_margin: fl
     }
 
 
-def run_case(case: str) -> dict[int, Any]:
-    given = {**CASES[case], "temperature": 0, "max_tokens": 48, "server_args": SERVER_ARGS}
+def with_limits(pool: Pool, limits: list[int]) -> Pool:
+    return {
+        number: tuple(replace(each, params={**each.params, "max_tokens": limit}) for each in turns)
+        for (number, turns), limit in zip(pool.items(), cycle(limits))
+    }
+
+
+def run_case(case: str, limits: list[int]) -> dict[int, Any]:
+    given = {**CASES[case], "temperature": 0, "max_tokens": max(limits), "server_args": SERVER_ARGS}
     plan = make_plan(read_options(**given))
-    plan = replace(
-        plan, pools=replace(plan.pools, search=(plan.pools.search[0] | plan.pools.confirmation[0],))
-    )
+    pool = with_limits(plan.pools.search[0] | plan.pools.confirmation[0], limits)
+    plan = replace(plan, pools=replace(plan.pools, search=(pool,)))
     sweeps, static = [measure(plan, SWEPT[-1], SWEPT)], {length: [] for length in COMPARED}
     for length in (*COMPARED, *reversed(COMPARED)):
         static[length].append(measure(plan, length))
@@ -106,12 +114,14 @@ def run_case(case: str) -> dict[int, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
-    cases = parser.parse_args().cases or list(CASES)
+    parser.add_argument("--tokens", type=int, nargs="+", default=[48], help="output limits, taken in turn")
+    options = parser.parse_args()
+    cases = options.cases or list(CASES)
     if unknown := set(cases) - set(CASES):
         parser.error(f"there is no case {', '.join(unknown)}")
     os.environ.update(ENV)
     for case in cases:
-        print(harness.as_json({case: run_case(case)}), flush=True)
+        print(harness.as_json({case: run_case(case, options.tokens)}), flush=True)
 
 
 if __name__ == "__main__":
