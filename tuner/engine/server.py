@@ -30,7 +30,6 @@ from spectune.engine.own_trouble import naming, own_failure
 from spectune.engine.processes import end_descendants, end_with_parent, file_limit_short_of
 from spectune.search_spaces.secrets import masked, secrets_in_environment
 
-CONFIG_NAME = "vllm.yaml"
 _KEPT_LINES = 5000
 _LOOK_EVERY_S = 2
 #: What a wait or a request ends in, and the crash that may be behind it.
@@ -88,7 +87,7 @@ class Server:
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
 
-        config = scratch / CONFIG_NAME
+        config = scratch / "vllm.yaml"
         with naming(config):
             config.write_text(spec.config_yaml, encoding="utf-8")
         env = {**os.environ, **spec.env}
